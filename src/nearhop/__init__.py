@@ -1,0 +1,1 @@
+"""Graph neural network training and inference in JAX, on generated kernels."""

@@ -1,0 +1,1 @@
+"""Graphs, and the protocol through which layers see them."""
