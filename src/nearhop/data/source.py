@@ -1,0 +1,92 @@
+"""A graph's arrays as a file has them, converted and validated a piece at a time."""
+
+import mmap
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nearhop.errors import NearhopError
+from nearhop.graph.graph import Graph
+from nearhop.graph.validation import MAX_ID, check_edges, check_finite, check_rows
+
+ENDS = ("senders", "receivers")
+MASKS = ("train_mask", "val_mask", "test_mask")
+NODE_FIELDS = ("x", "y", *MASKS)
+EDGE_FIELDS = ("weights", "edges")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Arrays by the name of their field in `Graph`. They may be mapped, and larger than memory.
+
+    Attributes:
+        casts: The type that a field is converted to as it is read. Ids always become int32.
+    """
+
+    arrays: Mapping[str, np.ndarray]
+    num_nodes: int
+    notes: tuple[str, ...] = ()
+    casts: Mapping[str, type] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.num_nodes <= MAX_ID:
+            raise NearhopError(f"there are {self.num_nodes} nodes; use ids from 0 to {MAX_ID - 1}")
+        for name, array in self.arrays.items():
+            if name in NODE_FIELDS:
+                check_rows(name, array, self.num_nodes, "node")
+            else:
+                check_rows(name, array, self.num_edges, "edge")
+            if name in (*ENDS, *MASKS, "weights") and array.ndim != 1:
+                raise NearhopError(f"{name} has shape {array.shape}; make it a vector")
+
+    @property
+    def num_edges(self) -> int:
+        return len(self.arrays["senders"])
+
+    def dtype(self, name: str) -> np.dtype:
+        return np.dtype(np.int32 if name in ENDS else self.casts.get(name, self.arrays[name].dtype))
+
+    def ends(self, start: int = 0, stop: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The senders and receivers of a range of edges."""
+        senders, receivers = (_rows(self.arrays[name], start, stop) for name in ENDS)
+        try:
+            check_edges(senders, receivers, self.num_nodes, self.num_nodes)
+        except NearhopError as error:  # It counts edges from the start of the range.
+            message = re.sub(r"^edge (\d+)", lambda at: f"edge {start + int(at[1])}", str(error))
+            raise NearhopError(message) from None
+        return np.ascontiguousarray(senders, np.int32), np.ascontiguousarray(receivers, np.int32)
+
+    def rows(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """A range of the rows of a node or edge field."""
+        given = _rows(self.arrays[name], start, stop)
+        with np.errstate(over="ignore", invalid="ignore"):  # The checks below name the value.
+            rows = np.ascontiguousarray(given, self.dtype(name))
+        if name in ("x", *EDGE_FIELDS):
+            check_finite(name, rows, "node" if name == "x" else "edge", start)
+        elif rows.dtype.kind in "bi" and (changed := np.argwhere(rows != given)).size:
+            raise NearhopError(
+                f"{name} is {given[tuple(changed[0])]} at node {start + changed[0, 0]}; "
+                + ("use True and False" if name in MASKS else "number the classes from 0")
+            )
+        return rows
+
+    def graph(self) -> Graph:
+        fields = {name: self.rows(name) for name in self.arrays if name not in ENDS}
+        return Graph(*self.ends(), self.num_nodes, **fields, notes=self.notes)
+
+
+def release_pages(array: np.ndarray) -> None:
+    """Take a read-only map's pages out of the resident set. They are read again when touched."""
+    # Other modes may hold changes that exist nowhere else.
+    if isinstance(array, np.memmap) and array.mode == "r":
+        array._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
+
+
+def _rows(array: np.ndarray, start: int, stop: int | None) -> np.ndarray:
+    if not isinstance(array, np.memmap):
+        return array[start:stop]
+    rows = np.array(array[start:stop], order="C")
+    release_pages(array)
+    return rows
