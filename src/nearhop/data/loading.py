@@ -8,13 +8,13 @@ from pathlib import Path
 from nearhop.data.demo import demo_graph
 from nearhop.data.download import fetch
 from nearhop.data.named import PUBLISHED
-from nearhop.data.readers import npz, planetoid
+from nearhop.data.readers import npz, planetoid, store
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
 from nearhop.graph.validation import check_graph
 
 NAMES = ("demo", *PUBLISHED)
-READERS = (npz, planetoid)
+READERS = (npz, store, planetoid)
 
 PathLike = str | os.PathLike[str]
 
@@ -64,14 +64,22 @@ def data_root(root: PathLike | None = None) -> Path:
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """Make every error in reading `path` one line that names it."""
+def naming(path: Path) -> Iterator[None]:
+    """Make every `NearhopError` name `path`."""
     try:
         yield
     except NearhopError as error:
         if str(path) in str(error):
             raise
         raise NearhopError(f"{path}: {error}") from error
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Make every failure to read `path` one line that names it."""
+    try:
+        with naming(path):
+            yield
     except OSError as error:
         raise NearhopError(
             f"cannot read {error.filename or path}: {error.strerror or error}; "

@@ -1,0 +1,87 @@
+"""`prepare`: from any readable graph to a store, safely."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from nearhop.data.atomic import atomic_folder
+from nearhop.data.loading import NAMES, PathLike, blaming, load, locate, naming
+from nearhop.data.readers import npz
+from nearhop.data.source import EDGE_FIELDS, ENDS, NODE_FIELDS, Source
+from nearhop.data.store.manifest import FILES, is_store
+from nearhop.data.store.reading import Store, open_store
+from nearhop.data.store.writing import write_store
+from nearhop.errors import NearhopError
+from nearhop.graph.graph import Graph
+
+
+def prepare(
+    source: Graph | PathLike,
+    out: PathLike,
+    *,
+    reorder: bool = False,
+    root: PathLike | None = None,
+    overwrite: bool = False,
+) -> Store:
+    """Validate a graph and write it as the store `out`, which appears whole or not at all.
+
+    An .npz is streamed, in memory proportional to the number of nodes. The rest is loaded first.
+
+    Args:
+        source: A graph, or anything that `load` reads, with `root` as there.
+        reorder: Store each community's nodes side by side. `load` still gives the source's ids.
+        overwrite: Replace a store at `out`. No other folder is ever replaced.
+    """
+    out = Path(out).expanduser().absolute()
+    _check_replaceable(out, overwrite)
+    found = source if isinstance(source, Graph) else _streamable_or_loaded(source, root)
+    with (
+        atomic_folder(out, overwrite=overwrite) as folder,
+        tempfile.TemporaryDirectory(dir=folder.parent) as scratch,
+    ):
+        if isinstance(found, Graph):
+            write_store(_source_of(found), folder, Path(scratch), reorder)
+        else:
+            with naming(found):
+                write_store(npz.open_source(found, Path(scratch)), folder, Path(scratch), reorder)
+        _check_replaceable(out, overwrite)  # Much time may have passed.
+    return open_store(out)
+
+
+def _streamable_or_loaded(name_or_path: PathLike, root: PathLike | None) -> Path | Graph:
+    if name_or_path in NAMES or not npz.recognizes(path := locate(name_or_path, root)):
+        return load(name_or_path, root=root)
+    with blaming(path):  # After this, an OSError is taken to be one of writing.
+        path.open("rb").close()
+    return path
+
+
+def _check_replaceable(out: Path, overwrite: bool) -> None:
+    with blaming(out):
+        entries = set(os.listdir(out)) if out.is_dir() else set()
+    if entries and not is_store(out):
+        raise NearhopError(f"{out} exists and is not a store, so it is kept; choose another folder")
+    if entries and not overwrite:
+        raise NearhopError(f"the store {out} exists; set overwrite=true, or choose another folder")
+    if foreign := sorted(entries - FILES):
+        raise NearhopError(
+            f"{out} also holds {foreign[0]}, which is no part of a store, so it is kept; "
+            "move that away, or choose another folder"
+        )
+
+
+def _source_of(graph: Graph) -> Source:
+    if graph.globals is not None or np.size(graph.n_node) > 1:
+        raise NearhopError("a store holds one graph without globals; unbatch it, or drop them")
+    arrays = {name: np.empty(0, np.int32) for name in ENDS}
+    for name in (*ENDS, *NODE_FIELDS, *EDGE_FIELDS):
+        if (value := getattr(graph, name)) is not None:
+            arrays[name] = np.asanyarray(value)
+            if arrays[name].dtype.kind not in "biuf" or not arrays[name].ndim:
+                raise NearhopError(
+                    f"{name} is not one array of NumPy's own numbers, which is what a store holds; "
+                    "join a pytree's arrays, and convert bfloat16 to float32"
+                )
+    return Source(arrays, int(graph.num_nodes), graph.notes)
