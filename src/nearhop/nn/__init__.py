@@ -1,0 +1,38 @@
+"""Flax layers and models. They know blocks, never how the blocks were made."""
+
+from nearhop.nn.dropout import Dropout
+from nearhop.nn.edge_conv import EdgeConv
+from nearhop.nn.gat import GATConv
+from nearhop.nn.gated import ResGatedGraphConv
+from nearhop.nn.gatv2 import GATv2Conv
+from nearhop.nn.gcn import GCNConv
+from nearhop.nn.gin import GINConv
+from nearhop.nn.gine import GINEConv
+from nearhop.nn.linear import Linear
+from nearhop.nn.models import GAT, GCN, GIN, SAGE, GATv2
+from nearhop.nn.norm import BatchNorm, LayerNorm
+from nearhop.nn.sage import SAGEConv
+from nearhop.nn.stack import Stack
+from nearhop.nn.transformer import TransformerConv
+
+__all__ = [
+    "GAT",
+    "GCN",
+    "GIN",
+    "SAGE",
+    "BatchNorm",
+    "Dropout",
+    "EdgeConv",
+    "GATConv",
+    "GATv2",
+    "GATv2Conv",
+    "GCNConv",
+    "GINConv",
+    "GINEConv",
+    "LayerNorm",
+    "Linear",
+    "ResGatedGraphConv",
+    "SAGEConv",
+    "Stack",
+    "TransformerConv",
+]

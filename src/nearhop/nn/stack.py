@@ -1,0 +1,119 @@
+"""The network that every built-in model is: conv, norm, activation, dropout, ..., conv."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import flax.linen as nn
+import jax
+
+from nearhop.errors import NearhopError
+from nearhop.graph.block import Block
+from nearhop.nn.dropout import Dropout, check_rate
+from nearhop.nn.linear import Linear
+from nearhop.nn.norm import BatchNorm, LayerNorm
+
+NORMS = ("none", "batch", "layer")
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "relu": nn.relu,
+    "elu": nn.elu,
+    "gelu": partial(nn.gelu, approximate=False),
+    "leaky_relu": nn.leaky_relu,
+    "silu": nn.silu,
+    "tanh": nn.tanh,
+}
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise NearhopError(f"{name} is {value!r}; give a whole number of at least {least}")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise NearhopError(f"{name} is {value!r}; choose one of {', '.join(choices)}")
+
+
+class Stack(nn.Module):
+    """`layers` graph layers. A subclass says which, by defining `conv`.
+
+    Attributes:
+        outputs: The width of the last layer, such as the number of classes.
+        hidden: The width of every other layer.
+        dropout: The rate after each activation.
+        input_dropout: The rate on the input features.
+        norm: "none", "batch" or "layer", before each activation.
+        residual: Add each layer's input to its result, through a linear map if the widths differ.
+        activation: "relu", "elu", "gelu", "leaky_relu", "silu" or "tanh".
+    """
+
+    outputs: int
+    layers: int = 2
+    hidden: int = 64
+    dropout: float = 0.5
+    input_dropout: float = 0.0
+    norm: str = "none"
+    residual: bool = False
+    activation: str = "relu"
+
+    def __post_init__(self) -> None:
+        for name in ("outputs", "layers", "hidden"):
+            check_count(name, getattr(self, name))
+        for name in ("dropout", "input_dropout"):
+            check_rate(name, getattr(self, name))
+        check_choice("norm", self.norm, NORMS)
+        check_choice("activation", self.activation, ACTIVATIONS)
+        super().__post_init__()
+
+    @property
+    def hops(self) -> int:
+        """How many edges away a node can be and still sway an output."""
+        return self.layers
+
+    @property
+    def couples_rows(self) -> bool:
+        """Whether, in training, an output also depends on nodes beyond `hops`."""
+        return self.norm == "batch" and self.layers > 1
+
+    def width(self, i: int) -> int:
+        """The width of layer `i`'s result."""
+        return self.outputs if i == self.layers - 1 else self.hidden
+
+    def conv(self, i: int, x: jax.Array, block: Block, edges: Any, train: bool) -> jax.Array:
+        """Apply graph layer `i`, named `conv_{i}`, with a result of `self.width(i)` columns."""
+        raise NotImplementedError
+
+    def __call__(
+        self, x: jax.Array, blocks: Sequence[Block], *, edges: Any = None, train: bool = False
+    ) -> jax.Array:
+        if not isinstance(blocks, Sequence) or len(blocks) != self.layers:
+            raise NearhopError(
+                f"the model needs a block for each of its {self.layers} layers; "
+                f"for a whole graph, pass [adjacency] * {self.layers}"
+            )
+        for i, block in enumerate(blocks):
+            x = self.layer(i, x, block, edges=edges, train=train)
+        return x
+
+    @nn.compact
+    def layer(
+        self, i: int, x: jax.Array, block: Block, *, edges: Any = None, train: bool = False
+    ) -> jax.Array:
+        """Layer `i` and all that follows it before the next: senders' rows to receivers' rows."""
+        if i == 0:
+            x = Dropout(self.input_dropout, name="dropout_input")(x, block, train)
+        out = self.conv(i, x, block, edges, train)
+        if self.residual:
+            skip = block.receiver_rows(x)
+            if skip.shape != out.shape:
+                skip = Linear(out.shape[1], use_bias=False, name=f"skip_{i}")(skip)
+            out += skip
+        if i == self.layers - 1:
+            return out
+        if self.norm == "batch":
+            out = BatchNorm(name=f"norm_{i}")(out, block, train)
+        elif self.norm == "layer":
+            out = LayerNorm(name=f"norm_{i}")(out)
+        out = ACTIVATIONS[self.activation](out)
+        return Dropout(self.dropout, name=f"dropout_{i}")(out, block, train)

@@ -1,0 +1,138 @@
+"""Run once the part of a function that depends only on its constant arguments."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import core
+
+# Primitives that XLA folds into whatever reads their result. Hoisting one would only copy.
+VIEWS = {"copy", "reshape", "squeeze", "stop_gradient", "transpose"}
+CHEAP = VIEWS | {
+    *("broadcast_in_dim", "iota", "convert_element_type", "bitcast_convert_type", "select_n"),
+    *("add", "add_any", "sub", "mul", "div", "rem", "neg", "abs", "sign", "max", "min", "clamp"),
+    *("integer_pow", "pow", "square", "sqrt", "rsqrt", "exp", "log", "logistic", "tanh"),
+    *("eq", "ne", "lt", "le", "gt", "ge", "is_finite", "and", "or", "xor", "not", "floor", "ceil"),
+    *("shift_left", "shift_right_logical", "shift_right_arithmetic"),
+    *("slice", "concatenate", "pad"),
+}
+CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call"}
+
+SHARE_BYTES = 2**20
+"""Hoisted arrays smaller than this are not worth comparing."""
+
+
+@dataclass(frozen=True)
+class Hoisted:
+    """`rest(values, *varying)` equals `fn(constants, *varying)`.
+
+    Attributes:
+        values: The constants that `rest` reads, and the results of the hoisted part.
+        rest: The remaining work, for arguments shaped like the examples. It is not jitted.
+        jaxpr: The whole of `fn`, as it was traced.
+    """
+
+    values: list[jax.Array]
+    rest: Callable[..., Any]
+    jaxpr: core.Jaxpr
+
+
+def hoist(
+    fn: Callable[..., Any], constants: Any, *examples: Any, share: Sequence[jax.Array] = ()
+) -> Hoisted:
+    """Trace `fn(constants, *examples)` once, and run the equations that need only `constants`.
+
+    Equations with effects stay behind, and so does cheap work whose result is larger than its
+    inputs. A constant that `rest` reads as it is, is not copied. Only the examples' shapes and
+    types matter. A large result that equals an array of `share` is replaced by that array.
+    """
+    constants = jax.device_put(constants)
+    traced, result = jax.make_jaxpr(fn, return_shape=True)(constants, *examples)
+    jaxpr = traced.jaxpr
+    leaves = jax.tree.leaves(constants)
+    varying = jaxpr.invars[len(leaves) :]
+    inputs = [*jaxpr.constvars, *jaxpr.invars[: len(leaves)]]
+    known = dict(zip(inputs, [*jax.device_put(list(traced.consts)), *leaves], strict=True))
+
+    stored = _worth_storing(jaxpr.eqns, inputs)
+    late, boundary = _needed(jaxpr.eqns, jaxpr.outvars, given=stored | set(varying))
+    boundary = [var for var in boundary if var in stored]
+    if results := [var for var in boundary if var not in known]:
+        pure = [eqn for eqn in jaxpr.eqns if not eqn.effects]
+        early, read = _needed(pure, results, given=set(inputs))
+        arrays = jax.jit(_as_function(jaxpr, read, early, results))(*(known[var] for var in read))
+        known |= zip(results, _shared(arrays, share), strict=True)
+
+    run_late = _as_function(jaxpr, [*boundary, *varying], late, jaxpr.outvars)
+    result_tree = jax.tree.structure(result)
+
+    def rest(values: Sequence[jax.Array], *arguments: Any) -> Any:
+        return jax.tree.unflatten(result_tree, run_late(*values, *jax.tree.leaves(arguments)))
+
+    return Hoisted([known[var] for var in boundary], rest, jaxpr)
+
+
+def _variables(atoms: Iterable[Any]) -> list[core.Var]:
+    return [atom for atom in atoms if not isinstance(atom, core.Literal)]
+
+
+def _bytes(variables: Iterable[Any]) -> int:
+    return sum(var.aval.size * var.aval.dtype.itemsize for var in variables)
+
+
+def _is_cheap(eqn: core.JaxprEqn) -> bool:
+    if eqn.primitive.name in CALLS:
+        return all(_is_cheap(e) for inner in core.jaxprs_in_params(eqn.params) for e in inner.eqns)
+    return eqn.primitive.name in CHEAP
+
+
+def _worth_storing(eqns: Sequence[core.JaxprEqn], constants: Sequence[core.Var]) -> set[core.Var]:
+    """The constants, and what follows from them alone and is better kept than recomputed."""
+    # For each variable that does not vary: the stored ones from which it would be recomputed.
+    sources = {var: {var} for var in constants}
+    for eqn in eqns:
+        operands = _variables(eqn.invars)
+        if eqn.effects or not all(var in sources for var in operands):
+            continue
+        roots = set().union(*(sources[var] for var in operands))
+        grows = _is_cheap(eqn) and _bytes(eqn.outvars) > _bytes(roots)
+        is_view = eqn.primitive.name in VIEWS or (
+            eqn.primitive.name == "broadcast_in_dim" and _bytes(eqn.outvars) == _bytes(operands)
+        )
+        sources |= {var: roots if grows or is_view else {var} for var in eqn.outvars}
+    return {var for var, roots in sources.items() if var in roots}
+
+
+def _needed(
+    eqns: Sequence[core.JaxprEqn], results: Sequence[Any], given: set[core.Var]
+) -> tuple[list[core.JaxprEqn], list[core.Var]]:
+    """The equations that `results` and effects need, and which of `given` those read."""
+    live = dict.fromkeys(_variables(results))  # ordered, so that every run compiles one program
+    kept = []
+    for eqn in reversed(eqns):
+        if eqn.effects or any(var in live and var not in given for var in eqn.outvars):
+            kept.append(eqn)
+            live |= dict.fromkeys(_variables(eqn.invars))
+    return kept[::-1], [var for var in live if var in given]
+
+
+def _as_function(
+    whole: core.Jaxpr, inputs: list[core.Var], eqns: list[core.JaxprEqn], results: Sequence[Any]
+) -> Callable[..., list[Any]]:
+    effects = {effect for eqn in eqns for effect in eqn.effects}
+    part = core.Jaxpr([], inputs, results, eqns, effects, whole.debug_info.with_unknown_names())
+    return partial(jax.core.eval_jaxpr, part, [])
+
+
+def _shared(arrays: Sequence[jax.Array], others: Sequence[jax.Array]) -> list[jax.Array]:
+    """`arrays`, with each large one replaced by an equal one from `others` or from earlier on."""
+    kept: list[jax.Array] = []
+    for array in arrays:
+        if array.nbytes >= SHARE_BYTES:
+            alike = (a for a in (*others, *kept) if jax.typeof(a) == jax.typeof(array))
+            array = next((a for a in alike if np.array_equal(a, array)), array)
+        kept.append(array)
+    return kept

@@ -1,0 +1,99 @@
+"""The training state, and the pure functions that make it, advance it and evaluate it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+
+from nearhop.errors import NearhopError
+from nearhop.training.batch import Batch, apply_model
+from nearhop.training.task import NodeClassification
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class State:
+    """All that one step hands to the next. `collections` are Flax's, apart from "params"."""
+
+    params: Any
+    collections: dict[str, Any]
+    optimizer: optax.OptState
+    seed: jax.Array
+    step: jax.Array
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return {"params": self.params, **self.collections}
+
+
+def _streams(seed: jax.Array, step: jax.Array | int) -> dict[str, jax.Array]:
+    """Flax's random streams. A model that asks for any other name draws from "params"."""
+    # On a CPU, draws from Philox compile about six times as fast as those from the default.
+    key = jax.random.key(seed, impl="philox2x32")
+    return {
+        "params": jax.random.fold_in(key, 2 * step),
+        "dropout": jax.random.fold_in(key, 2 * step + 1),
+    }
+
+
+def initial_state(
+    model: nn.Module,
+    task: NodeClassification,
+    optimizer: optax.GradientTransformation,
+    batch: Batch,
+    seed: jax.Array,
+) -> State:
+    """Draw the parameters. Under `jit` the forward pass is traced for its shapes and never run."""
+    outputs, variables = model.init_with_output(
+        _streams(seed, 0), batch.x, batch.blocks, edges=batch.edges, train=False
+    )
+    task.check_outputs(outputs, batch.blocks[-1].num_receivers)
+    collections = dict(variables)
+    if not (params := collections.pop("params", None)):
+        raise NearhopError("the model has no parameters to train; give it a layer that has some")
+    return State(params, collections, optimizer.init(params), seed, jnp.zeros((), jnp.uint32))
+
+
+def train_step(
+    model: nn.Module,
+    task: NodeClassification,
+    optimizer: optax.GradientTransformation,
+    batch: Batch,
+    state: State,
+) -> tuple[State, jax.Array]:
+    """One update, and the loss before it."""
+    step = state.step + 1
+    rngs = _streams(state.seed, step)
+
+    def objective(params: Any) -> tuple[jax.Array, Any]:
+        variables = {**state.collections, "params": params}
+        outputs, collections = apply_model(model, variables, batch, train=True, rngs=rngs)
+        return task.loss(outputs, batch.labels), collections
+
+    (loss, collections), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
+    if jax.tree.structure(collections) != jax.tree.structure(state.collections):
+        raise NearhopError(
+            f"the model's collections ({', '.join(collections)}) gain entries at every step; "
+            "create all variables under init, and sow only into 'intermediates'"
+        )
+    # Line searches and plateau schedules read the extra arguments; other optimisers ignore them.
+    updates, moments = optax.with_extra_args_support(optimizer).update(
+        grads,
+        state.optimizer,
+        state.params,
+        value=loss,
+        grad=grads,
+        value_fn=lambda params: objective(params)[0],
+    )
+    params = optax.apply_updates(state.params, updates)
+    return State(params, collections, moments, state.seed, step), loss
+
+
+def predict_step(
+    model: nn.Module, task: NodeClassification, batch: Batch, variables: Any
+) -> jax.Array:
+    """The task's predictions for the batch's targets."""
+    return task.predict(apply_model(model, variables, batch, train=False)[0])

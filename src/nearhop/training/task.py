@@ -1,0 +1,119 @@
+"""Node classification: which nodes count, the loss and the metric."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from nearhop.errors import NearhopError
+from nearhop.graph.graph import Graph
+from nearhop.graph.validation import MAX_ID
+
+Loss = Callable[[jax.Array, jax.Array], jax.Array]
+"""`loss(outputs, labels)`: the training nodes' rows -> a loss for each, or their mean."""
+
+
+def cross_entropy(outputs: jax.Array, labels: jax.Array) -> jax.Array:
+    return optax.softmax_cross_entropy(outputs, jax.nn.one_hot(labels, outputs.shape[1]))
+
+
+@dataclass(frozen=True)
+class NodeClassification:
+    """One class for each node. `train`, `val` and `test` are the sorted ids of labelled nodes."""
+
+    labels: np.ndarray
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+    row_loss: Loss = cross_entropy
+    metric: str = "accuracy"
+
+    @property
+    def held_out(self) -> np.ndarray:
+        """The nodes that `score` needs predictions for, in the order in which it needs them."""
+        return np.concatenate([self.val, self.test])
+
+    def check_outputs(self, outputs: Any, rows: int) -> None:
+        classes = int(self.labels.max()) + 1
+        shape = getattr(outputs, "shape", None)
+        if shape is None or len(shape) != 2 or shape[0] != rows or shape[1] < classes:
+            found = f"a {type(outputs).__name__}" if shape is None else f"shape {shape}"
+            raise NearhopError(
+                f"the model returned {found}; it must return an array of shape ({rows}, {classes}),"
+                f" a row for each node and a column for each class (outputs={classes})"
+            )
+
+    def loss(self, outputs: jax.Array, labels: jax.Array) -> jax.Array:
+        """The mean loss. A label of -1 marks a row of padding, which does not count."""
+        losses = jnp.asarray(self.row_loss(outputs, jnp.maximum(labels, 0)))
+        if losses.shape == ():
+            return losses
+        if losses.shape != labels.shape:
+            raise NearhopError(
+                f"the loss returned shape {losses.shape}; "
+                f"return a number for each of the {len(labels)} nodes, or their mean"
+            )
+        return jnp.where(labels >= 0, losses, 0).sum() / jnp.maximum((labels >= 0).sum(), 1)
+
+    def predict(self, outputs: jax.Array) -> jax.Array:
+        return outputs.argmax(axis=1)
+
+    def score(self, predictions: np.ndarray) -> tuple[float | None, float | None]:
+        """The validation and test accuracies, each None where there are no such nodes."""
+        right = predictions == self.labels[self.held_out]
+        val, test = np.split(right, [len(self.val)])
+        return float(val.mean()) if len(val) else None, float(test.mean()) if len(test) else None
+
+
+def node_classification(graph: Graph, loss: Loss | None = None) -> NodeClassification:
+    """The task that the graph's labels and masks describe. Refuses one that cannot be learnt."""
+    labels = _classes(graph.y)
+    train, val, test = (_mask(graph, name) for name in ("train_mask", "val_mask", "test_mask"))
+    if not train.any():
+        raise NearhopError("the training set is empty; mark the training nodes in train_mask")
+    if (unlabelled := train & (labels < 0)).any():
+        raise NearhopError(
+            f"training node {unlabelled.argmax()} has no label ({unlabelled.sum()} in all); "
+            "label such nodes or take them out of train_mask"
+        )
+    for name, mask in (("val_mask", val), ("test_mask", test)):
+        if (both := train & mask).any():
+            raise NearhopError(
+                f"node {both.argmax()} is in both train_mask and {name} ({both.sum()} in all), "
+                "which leaks its label into the score; keep each node in one of them"
+            )
+    ids = (np.flatnonzero(mask & (labels >= 0)).astype(np.int32) for mask in (train, val, test))
+    return NodeClassification(labels, next(ids), next(ids), next(ids), loss or cross_entropy)
+
+
+def _classes(y: Any) -> np.ndarray:
+    if y is None:
+        raise NearhopError("the graph has no labels; give each node's class in y, or -1 for none")
+    y = np.asarray(y)
+    if y.ndim != 1 or y.dtype.kind not in "biuf":
+        raise NearhopError(
+            f"the labels have shape {y.shape} and type {y.dtype}; "
+            "give one class number for each node"
+        )
+    numbers = y.astype(np.float64)
+    if (bad := (numbers != np.floor(numbers)) | (numbers < -1) | (numbers > MAX_ID)).any():
+        raise NearhopError(
+            f"node {bad.argmax()} has the label {y[bad.argmax()]}; "
+            "classes must be whole numbers from 0, with -1 for an unlabelled node"
+        )
+    return y.astype(np.int32)
+
+
+def _mask(graph: Graph, name: str) -> np.ndarray:
+    if getattr(graph, name) is None:
+        return np.zeros(graph.num_nodes, bool)
+    mask = np.asarray(getattr(graph, name))
+    if mask.dtype != bool or mask.ndim != 1:
+        raise NearhopError(
+            f"{name} has type {mask.dtype} and shape {mask.shape}; give one boolean for each node"
+        )
+    return mask
