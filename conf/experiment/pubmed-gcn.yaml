@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - cora-gcn
+  - override /data: pubmed
+  - _self_

@@ -1,0 +1,5 @@
+defaults:
+  - gcn
+  - _self_
+
+_target_: nearhop.nn.GATv2

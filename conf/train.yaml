@@ -1,0 +1,25 @@
+defaults:
+  - process
+  - _self_
+  - data: demo
+  - model: gcn
+  - experiment: null
+
+seed: 0
+kernel: auto              # auto, xla or jit
+
+train:
+  epochs: 200
+  eval_every: 1           # epochs between evaluations
+  patience: null          # stop after this many epochs without a better validation metric
+  loss:
+    _target_: null        # your loss(outputs, labels); null is cross-entropy
+
+optimizer:
+  _target_: optax.adam    # any optax optimiser; +optimizer.KEY=VALUE passes an argument
+  lr: 0.01
+  schedule: constant      # constant, cosine, linear, or {_target_: an optax schedule, ...}
+  warmup: 0               # epochs over which the rate rises to lr
+  clip: null              # the largest global norm of the gradient
+  l2: 0.0                 # l2 * parameters is added to the gradient
+  l2_modules: null        # the modules that l2 applies to, such as [conv_0]; null is all

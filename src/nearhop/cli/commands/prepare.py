@@ -1,0 +1,46 @@
+"""Turn a graph into a memory-mapped store, which `data=file data.path=DIR` then reads.
+
+examples:
+  nearhop prepare data=cora out=cora-store
+  nearhop prepare data=file data.path=graph.npz out=store reorder=true
+"""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from nearhop.cli.graphs import DataConfig, anchored
+from nearhop.cli.job import Job
+from nearhop.cli.typed import Flag, Text
+from nearhop.errors import NearhopError
+
+
+@dataclass(frozen=True)
+class Config:
+    data: DataConfig
+    out: Text
+    reorder: Flag
+    overwrite: Flag
+
+    def __post_init__(self) -> None:
+        if self.data.normalize:
+            raise NearhopError(
+                "a store keeps the features as they are; set data.normalize when training instead"
+            )
+
+
+def run(config: Config, job: Job) -> None:
+    from nearhop.data.store import prepare
+
+    started = time.perf_counter()
+    data = anchored(config.data, job.working_folder)
+    out = job.working_folder / Path(config.out).expanduser()
+    print(f"preparing {data.source}", flush=True)
+    store = prepare(
+        data.source, out, reorder=config.reorder, root=data.root, overwrite=config.overwrite
+    )
+    summary = (
+        f"{store.num_nodes:,} nodes and {store.num_edges:,} edges, "
+        f"{store.disk_bytes / 2**20:,.1f} MB on disk, {time.perf_counter() - started:,.1f} s"
+    )
+    print(*store.notes, summary, f"saved in {config.out}", sep="\n", flush=True)

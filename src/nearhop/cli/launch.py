@@ -1,0 +1,108 @@
+"""Run a command under Hydra, once or as a sweep."""
+
+import math
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from nearhop.cli.hydra_errors import explained
+from nearhop.cli.job import Job
+from nearhop.cli.new_folders import remove_unused_folders
+from nearhop.cli.process import reset_peak_memory
+from nearhop.cli.typed import parse
+from nearhop.errors import NearhopError
+
+
+def launch(name: str, command: ModuleType, arguments: list[str]) -> None:
+    """Compose conf/NAME.yaml with `arguments`, and call `command.run` for each config.
+
+    A sweep goes on past a failed run, and raises `NearhopError` at its end.
+    """
+    failures: list[str] = []
+    launcher = os.getpid()
+
+    def task(composed: DictConfig) -> Any:
+        settings = HydraConfig.get()
+        job = Job(
+            folder=Path(settings.runtime.output_dir),
+            working_folder=Path(settings.runtime.cwd),
+            overrides=tuple(settings.overrides.task),
+            choices={group: f"{group}/{name}" for group, name in settings.runtime.choices.items()},
+        )
+        sweep = settings.mode == RunMode.MULTIRUN
+        label = f"run {settings.job.num} ({' '.join(job.overrides)})" if sweep else ""
+        try:
+            if sweep:
+                print(f"\n{label}", flush=True)
+                reset_peak_memory()
+            return _run(command, composed, job)
+        except BrokenPipeError as error:
+            raise _ClosedPipe from error
+        except Exception as error:
+            if os.getpid() != launcher:
+                raise  # only Hydra can carry a failure back from another launcher's worker
+            # Raised from here, it would come with a second line of Hydra's.
+            failures.append(_describe(error, label))
+            return math.nan
+        finally:
+            if sweep:
+                with suppress(OSError):
+                    job.folder.rmdir()
+
+    try:
+        with _hydra_process(arguments), explained(command.Config):
+            hydra.main("pkg://nearhop.conf", name, version_base="1.3")(task)()
+    except _ClosedPipe as error:
+        raise BrokenPipeError from error
+    finally:
+        remove_unused_folders()
+    if len(failures) > 1:
+        raise NearhopError(f"{len(failures)} runs failed. The first was {failures[0]}")
+    if failures:
+        raise NearhopError(failures[0])
+
+
+class _ClosedPipe(BaseException):
+    """Ends a whole sweep, which no `Exception` does."""
+
+
+def _run(command: ModuleType, composed: DictConfig, job: Job) -> Any:
+    with explained(command.Config):
+        values = OmegaConf.to_container(composed, resolve=True)
+    # Last, so that a file of the user's never hides an installed package.
+    if str(job.working_folder) not in sys.path:
+        sys.path.append(str(job.working_folder))
+    return command.run(parse(command.Config, values), job)
+
+
+def _describe(error: Exception, label: str) -> str:
+    """The line for a failed run. What is not a mistake in the input also shows its traceback."""
+    line = str(error)
+    if not isinstance(error, NearhopError):
+        traceback.print_exception(error)
+        line = f"stopped by the {type(error).__name__} above"
+    if not label:
+        return line
+    print("failed:", line, flush=True)
+    return f"{label}: {line}"
+
+
+@contextmanager
+def _hydra_process(arguments: list[str]) -> Iterator[None]:
+    """Hydra reads `sys.argv`, and prints its errors instead of raising them unless told not to."""
+    argv, sys.argv = sys.argv, [sys.argv[0], *arguments]
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    try:
+        yield
+    finally:
+        sys.argv = argv

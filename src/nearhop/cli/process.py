@@ -1,0 +1,62 @@
+"""Settings and measurements of the whole process, which only the command may touch."""
+
+import ctypes
+import gc
+import os
+import platform
+import re
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+
+
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from unmapping large buffers, which XLA would fault in again on every step.
+
+    Call it before any thread starts, since a thread keeps the arena that it first gets.
+    """
+    if libc := _glibc():
+        libc.mallopt(_ARENA_MAX, 1)
+        libc.mallopt(_MMAP_MAX, 0)
+        libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def cache_compiled_programs() -> None:
+    """Keep everything that XLA compiles in the user's cache folder, unless they set JAX's own."""
+    import jax
+    from platformdirs import user_cache_dir
+
+    cache = Path(os.environ.get("NEARHOP_CACHE") or user_cache_dir("nearhop")).expanduser()
+    settings = {
+        "jax_compilation_cache_dir": str(cache / "xla"),
+        "jax_persistent_cache_min_compile_time_secs": 0,
+        "jax_persistent_cache_min_entry_size_bytes": -1,
+    }
+    for name, value in settings.items():
+        if name.upper() not in os.environ:
+            jax.config.update(name, value)
+    # JAX compiles afresh when an entry cannot be read or written, so nothing needs mending.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+
+
+def reset_peak_memory() -> None:
+    """Give back what earlier runs of a sweep freed, and start Linux's high-water mark again."""
+    gc.collect()
+    if libc := _glibc():
+        libc.malloc_trim(0)
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def peak_memory_mb() -> float | None:
+    """The most resident memory since `reset_peak_memory`, in MiB. None outside Linux."""
+    with suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text()):
+            return int(found[1]) / 1024
+    return None

@@ -1,0 +1,23 @@
+"""The remedy for a name that does not exist."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name most like `name`. Dotted names also match by their last part."""
+    known = list(known)
+    last = name.rpartition(".")[2].lower()
+    by_last = {key.rpartition(".")[2].lower(): key for key in reversed(known)}
+    if last in by_last:
+        return by_last[last]
+    similar = [by_last[part] for part in get_close_matches(last, by_last, cutoff=0.65)]
+    return next(iter(get_close_matches(name, similar, cutoff=0)), None)
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """Name the nearest match, if there is one, and list the choices."""
+    known = list(known)
+    choices = f"choose from {', '.join(known)}"
+    match = nearest(name, known)
+    return f"did you mean {match}? Otherwise {choices}" if match else choices
