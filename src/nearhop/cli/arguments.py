@@ -38,6 +38,10 @@ def parse_arguments(name: str, description: str, words: Sequence[str]) -> list[s
     if flags["resolve"] and not flags["cfg"]:
         raise NearhopError("--resolve changes what --cfg prints; add --cfg job")
     overrides = [_forgive_plus(override) for override in flags.pop("overrides")]
+    for override in overrides:
+        # Hydra would merge the files of such a list, which leaves just the last in effect.
+        if re.match(r"(data|model|experiment)=\[", override):
+            raise NearhopError(f"{override} is a list; to run each, drop the brackets and add -m")
     given = {f"--{flag.replace('_', '-')}": value for flag, value in flags.items() if value}
     return [f if value is True else f"{f}={value}" for f, value in given.items()] + overrides
 

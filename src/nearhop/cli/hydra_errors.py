@@ -8,7 +8,7 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from nearhop.cli.suggestions import nearest, suggest
+from nearhop.cli.suggestions import suggest, unknown_key
 from nearhop.cli.typed import keys_of
 from nearhop.errors import NearhopError
 
@@ -29,6 +29,10 @@ def explained(schema: type) -> Iterator[None]:
         raise NearhopError(_composition(error, schema)) from error
     except (YAMLError, UnicodeDecodeError) as error:
         raise NearhopError(f"a config file is not valid YAML; correct it: {error}") from error
+    except ValueError as error:
+        if not str(error).startswith("Config group override must be"):
+            raise
+        raise NearhopError("data, model and experiment each take a name; see --help") from error
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -50,7 +54,7 @@ def _missing_file(error: MissingConfigException) -> str:
         return f"there is no config file {error.missing_cfg_file}.yaml; check it and --config-dir"
     group, _, name = (error.missing_cfg_file or "").rpartition("/")
     return (
-        f"there is no {group} {name!r}; {suggest(name, error.options)}, "
+        f"{group}={name} does not exist; {suggest(name, error.options)}, "
         f"or give --config-dir a folder that has {group}/{name}.yaml"
     )
 
@@ -58,7 +62,7 @@ def _missing_file(error: MissingConfigException) -> str:
 def _composition(error: Exception, schema: type) -> str:
     text = str(error)
     if found := re.match(r"Could not override '(.+)'\.\nTo append to your config use \+(.*)", text):
-        return _unknown_key(found[1], found[2], schema)
+        return _unknown_key(found[1], found[2], schema, error.__cause__)
     if found := re.match(r"(?:Ambiguous value for argument|Sweep parameters) '(.+)'", text):
         return f"{found[1]} has several values; add -m to run each, or write a list as [a,b]"
     if found := re.match(r"Could not append to config. An item is already at '(.+)'", text):
@@ -72,15 +76,11 @@ def _composition(error: Exception, schema: type) -> str:
     return f"{': '.join(filter(None, (lead, detail))).rstrip('.')}; correct the config"
 
 
-def _unknown_key(key: str, override: str, schema: type) -> str:
-    known = keys_of(schema)
-    section = key.rpartition(".")[0]
-    if match := nearest(key, known):
-        remedy = f"did you mean {match}?"
-    elif siblings := [name for name in known if section and name.startswith(f"{section}.")]:
-        remedy = f"choose from {', '.join(siblings)}."
-    else:
-        remedy = "--help lists the keys."
-    if f"{section}._target_" in known:
-        remedy += f" To pass it to {section}._target_, write +{override}"
-    return f"there is no key {key!r}; {remedy.rstrip('.')}"
+def _unknown_key(key: str, override: str, schema: type, cause: BaseException | None) -> str:
+    known, section = keys_of(schema), key.rpartition(".")[0]
+    if f"{section}._target_" not in known:
+        return unknown_key(key, known)
+    # The user's own config file may have put more keys in this section.
+    present = [f"{section}.{name}" for name in getattr(cause, "parent_node", None) or ()]
+    line = unknown_key(key, list(dict.fromkeys([*known, *present])))
+    return f"{line} To pass it to {section}._target_, write +{override}"

@@ -33,10 +33,11 @@ def launch(name: str, command: ModuleType, arguments: list[str]) -> None:
 
     def task(composed: DictConfig) -> Any:
         settings = HydraConfig.get()
+        overrides: Any = OmegaConf.to_container(settings.overrides.task, resolve=False)
         job = Job(
             folder=Path(settings.runtime.output_dir),
             working_folder=Path(settings.runtime.cwd),
-            overrides=tuple(settings.overrides.task),
+            overrides=tuple(overrides),
             choices={group: f"{group}/{name}" for group, name in settings.runtime.choices.items()},
         )
         sweep = settings.mode == RunMode.MULTIRUN

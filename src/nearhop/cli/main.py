@@ -36,6 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except NearhopError as error:
         print("nearhop:", *str(error).split(), file=sys.stderr)
         return 1
+    except SystemExit as stop:  # from argparse and Hydra, once they have printed what was asked
+        if stop.code:
+            raise
     except KeyboardInterrupt:
         print("nearhop: interrupted", file=sys.stderr)
         return 130

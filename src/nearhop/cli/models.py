@@ -15,7 +15,7 @@ from nearhop.cli.targets import Call, build_arguments, check_arguments, locate
 from nearhop.cli.typed import UNSET, Count, Flag, Text, keys_of, number, one_of, parse
 from nearhop.errors import NearhopError
 
-Rate = Annotated[float, number("a number from 0 up to, but not, 1", lambda rate: 0 <= rate < 1)]
+Rate = Annotated[float, number("a number, at least 0 and below 1", lambda rate: 0 <= rate < 1)]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from typing import Annotated, Any, TypeVar
 
-from nearhop.cli.suggestions import suggest
+from nearhop.cli.suggestions import unknown_key
 from nearhop.errors import NearhopError
 
 T = TypeVar("T")
@@ -28,9 +28,9 @@ class Rule:
         return Rule(f"{self.wanted}, or null", lambda value: value is None or self.holds(value))
 
 
-def whole(least: int, most: int = 2**31 - 1) -> Rule:
-    wanted = f"a whole number from {least} to {most}"
-    return Rule(wanted, lambda value: type(value) is int and least <= value <= most)
+def whole(least: int, bits: int = 31) -> Rule:
+    wanted = f"a whole number, at least {least} and below 2**{bits}"
+    return Rule(wanted, lambda value: type(value) is int and least <= value < 2**bits)
 
 
 def number(wanted: str, holds: Callable[[float], bool]) -> Rule:
@@ -105,4 +105,4 @@ def _shown(value: Any) -> str:
 def _unknown(key: str, known: list[str]) -> str:
     if key == "experiment":
         return "the experiment file's keys are out of place; start it with `# @package _global_`"
-    return f"there is no key {key!r}; {suggest(key, known)}"
+    return unknown_key(key, known)

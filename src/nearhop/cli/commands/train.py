@@ -39,7 +39,7 @@ class TrainConfig:
 class Config:
     data: DataConfig
     model: ModelConfig
-    seed: Annotated[int, whole(0)]
+    seed: Annotated[int, whole(0, bits=32)]
     kernel: Annotated[str, one_of("auto", "xla", "jit")]
     train: TrainConfig
     optimizer: OptimizerConfig

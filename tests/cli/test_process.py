@@ -1,0 +1,73 @@
+"""What shows only in a process of its own: start-up, the terminal, signals and the cache."""
+
+import os
+import pty
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from nearhop.cli.process import peak_memory_mb, reset_peak_memory
+
+TRAIN = [sys.executable, "-m", "nearhop.cli", "train", "data=file", "data.path=ring.npz"]
+
+
+def test_help_and_config_errors_do_not_import_jax(workspace):
+    script = (
+        "import sys; from nearhop.cli.main import main;"
+        "assert [main(['train', word]) for word in ('--help', 'model.hidden=0')] == [0, 1];"
+        "assert 'jax' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_a_terminal_gets_a_bar_and_ctrl_c_ends_cleanly(workspace):
+    reader, terminal = pty.openpty()
+    with subprocess.Popen(
+        [*TRAIN, "train.epochs=100000000"],
+        stdout=terminal,
+        stderr=subprocess.PIPE,
+        env=os.environ | {"TERM": "xterm", "PYTHONIOENCODING": "utf-8"},
+        # A suite started in the background would pass on its indifference to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as child:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):
+            while b"validation" not in shown and (more := os.read(reader, 4096)):
+                shown += more
+        child.send_signal(signal.SIGINT)
+        assert (child.stderr.read(), child.wait()) == (b"nearhop: interrupted\n", 130)
+    os.close(reader)
+    assert "━" in shown.decode(errors="ignore")
+    assert not (workspace / "outputs").exists()
+
+
+def test_the_compilation_cache_is_filled_and_is_harmless_when_damaged(workspace):
+    environment = os.environ | {"NEARHOP_CACHE": str(workspace / "cache")}
+    environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+
+    def losses():
+        done = subprocess.run(
+            [*TRAIN, "train.epochs=3"], env=environment, capture_output=True, text=True
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+        return [line for line in done.stdout.splitlines() if line.startswith("epoch")]
+
+    fresh = losses()
+    entries = sorted((workspace / "cache/xla").iterdir())
+    assert len(fresh) == 3 and len(entries) > 1
+    entries[0].write_bytes(entries[0].read_bytes()[:50])
+    assert losses() == fresh
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can reset its high-water mark")
+def test_peak_memory_forgets_an_earlier_run():
+    reset_peak_memory()
+    np.ones(300 * 2**20, np.uint8)
+    earlier = peak_memory_mb()
+    reset_peak_memory()
+    assert peak_memory_mb() < earlier - 200

@@ -1,0 +1,119 @@
+"""Training through the command, against the library called directly."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+import pytest
+import yaml
+
+import nearhop as library
+from nearhop.cli.graphs import load_graph
+from nearhop.cli.run_folder import open_run
+from nearhop.data.transforms import normalize_rows
+from nearhop.nn import SAGE
+
+
+def test_a_run_matches_fit_and_reopens_from_anywhere(train, workspace, monkeypatch):
+    outcome = train(
+        "model=sage model.hidden=6 model.norm=batch model.heads=2 data.normalize=true seed=7 "
+        "optimizer._target_=optax.sgd optimizer.lr=0.3 +optimizer.momentum=0.9 kernel=xla"
+    )
+    graph = normalize_rows(library.load("ring.npz"))
+    model = SAGE(3, hidden=6, norm="batch")
+    fitted = library.fit(
+        model, graph, optimizer=optax.sgd(0.3, 0.9), epochs=3, seed=7, kernel="xla"
+    )
+    (result,), (folder,) = outcome.results, outcome.folders
+    assert folder.parent == Path("outputs")
+    np.testing.assert_allclose(result["losses"], fitted.losses, rtol=1e-5)
+    for field in ("metric", "val_metric", "test_metric", "best_epoch", "parameters", "device"):
+        assert result[field] == getattr(fitted, field)
+    assert [result[key] for key in ("nodes", "edges", "kernel")] == [12, 24, "xla"]
+    assert result["total_seconds"] > result["setup_seconds"] > 0
+    for note in (*graph.notes, "Ignored model.heads=2: SAGE has no heads."):
+        assert note in result["notes"] and note in outcome.out
+    assert "epoch 3/3" in outcome.out and "\x1b" not in outcome.out and outcome.err == ""
+
+    monkeypatch.chdir(workspace.parent)
+    saved = open_run(workspace / folder)
+    assert (saved.model, saved.features) == (model, 4)
+    np.testing.assert_array_equal(load_graph(saved.data).x, graph.x)
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), saved.variables, fitted.variables
+    )
+
+
+@pytest.mark.parametrize(("model", "parameters"), [("gat", 40 + 16 + 27 + 6), ("gatv2", 153)])
+def test_attention_models_take_their_keys(train, model, parameters):
+    outcome = train(f"model={model} model.hidden=8 model.heads=2 kernel=xla")
+    assert outcome.results[0]["parameters"] == parameters
+    assert open_run(outcome.folders[0]).model.heads == 2
+
+
+def test_a_sweep_over_a_field_of_the_users_model(train):
+    outcome = train("model._target_=own.Mixer -m +model.alpha=0.1,0.9 +model.hidden=7")
+    models = [open_run(folder).model for folder in outcome.folders]
+    assert [(m.alpha, m.hidden, m.outputs) for m in models] == [(0.1, 7, 3), (0.9, 7, 3)]
+    first, second = outcome.results
+    assert first["parameters"] == 5 * 7 + 8 * 3 and first["losses"] != second["losses"]
+
+
+def test_the_run_says_when_our_default_replaces_the_users(train):
+    (result,) = train("model._target_=own.Mixer").results
+    assert "model.hidden is 64, in place of Mixer's default 5." in result["notes"]
+
+
+def test_the_users_config_folder_and_loss(train, workspace):
+    for name, text in {
+        "model/mine": "_target_: own.Mixer\nactivation: {_target_: jax.nn.elu, _partial_: true}",
+        "experiment/study": "# @package _global_\ndefaults: [{override /model: mine}]\n"
+        "train: {loss: {_target_: own.shifted, shift: 1}}",
+    }.items():
+        (workspace / "conf" / name).parent.mkdir(parents=True)
+        (workspace / "conf" / f"{name}.yaml").write_text(text)
+    (result,) = train("--config-dir conf experiment=study train.loss.shift=2.5").results
+    assert result["losses"] == [2.5] * 3
+    assert result["parameters"] == 5 * 5 + 6 * 3
+
+
+def test_a_run_records_its_origin_and_is_never_overwritten(train, workspace):
+    def git(*words):
+        identity = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+        command = ["git", *identity, "-c", "commit.gpgsign=false", *words]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+    git("init"), git("add", "own.py"), git("commit", "-m", "Start")
+    (workspace / "own.py").write_text("")
+    assert train("hydra.run.dir=run").folders == [Path("run")]
+    origin = json.loads(Path("run/environment.json").read_text())
+    assert origin["git"] == {"commit": git("rev-parse", "HEAD"), "dirty": True}
+    assert origin["packages"]["jax"] == jax.__version__
+
+    before = {path: path.read_bytes() for path in Path("run").iterdir()}
+    again = train("hydra.run.dir=run seed=1")
+    assert again.status == 1 and "already has a run's files" in again.err
+    assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
+
+
+def test_a_prepared_store_trains_like_its_source(nearhop, train, workspace):
+    prepare = "prepare data=file data.path=ring.npz out=store reorder=true"
+    assert "12 nodes and 24 edges" in nearhop(prepare).out
+    assert "overwrite=true" in nearhop(prepare).err
+    assert nearhop(f"{prepare} overwrite=true").status == 0
+    assert {path.name for path in workspace.iterdir()} == {"own.py", "ring.npz", "store"}
+    stored, plain = train("data.path=store").results + train().results
+    np.testing.assert_allclose(stored["losses"], plain["losses"], rtol=1e-5)
+
+
+@pytest.mark.skipif(not os.environ.get("NEARHOP_DATA"), reason="NEARHOP_DATA is unset")
+def test_the_cora_recipe_learns(nearhop):
+    outcome = nearhop("train experiment=cora-gcn")
+    assert outcome.results[0]["parameters"] == 1434 * 16 + 17 * 7
+    assert 0.79 < outcome.results[0]["test_metric"] < 0.85
+    config = yaml.safe_load((outcome.folders[0] / "config.yaml").read_text())
+    assert Path(config["data"]["root"]).is_absolute()
