@@ -11,7 +11,7 @@ from nearhop.graph.graph import Graph
 
 DESCRIPTION = "an .npz with edge_index"
 FIELDS = {name: name for name in NODE_FIELDS} | {"edge_weight": "weights", "edge_attr": "edges"}
-_PIECE_EDGES = 1 << 22
+_PIECE_EDGES = 1 << 18
 
 
 def recognizes(path: Path) -> bool:

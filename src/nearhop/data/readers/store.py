@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from nearhop.data.store import is_store, open_store
+from nearhop.data.store.manifest import DEGREE_FACTS
 from nearhop.graph.graph import Graph
 
 DESCRIPTION = "a prepared store"
@@ -13,4 +14,6 @@ def recognizes(path: Path) -> bool:
 
 
 def read(path: Path) -> Graph:
-    return open_store(path).graph()
+    store = open_store(path)
+    store.verify(*(name for name in DEGREE_FACTS if name in store))  # `graph` reads the others.
+    return store.graph()

@@ -10,7 +10,7 @@ from nearhop.data.atomic import atomic_folder
 from nearhop.data.loading import NAMES, PathLike, blaming, load, locate, naming
 from nearhop.data.readers import npz
 from nearhop.data.source import EDGE_FIELDS, ENDS, NODE_FIELDS, Source
-from nearhop.data.store.manifest import FILES, is_store
+from nearhop.data.store.manifest import FILES, MANIFEST
 from nearhop.data.store.reading import Store, open_store
 from nearhop.data.store.writing import write_store
 from nearhop.errors import NearhopError
@@ -61,7 +61,7 @@ def _streamable_or_loaded(name_or_path: PathLike, root: PathLike | None) -> Path
 def _check_replaceable(out: Path, overwrite: bool) -> None:
     with blaming(out):
         entries = set(os.listdir(out)) if out.is_dir() else set()
-    if entries and not is_store(out):
+    if entries and MANIFEST not in entries:
         raise NearhopError(f"{out} exists and is not a store, so it is kept; choose another folder")
     if entries and not overwrite:
         raise NearhopError(f"the store {out} exists; set overwrite=true, or choose another folder")

@@ -63,7 +63,7 @@ def write_scattered(
             _append(file, placed(columns[name], order), counts, filled)
         filled += counts
 
-    for start in starts:
+    for start in starts.tolist():
         count = min(length, rows - start)
         order = _read(within, start, count)
         for file in files.values():
