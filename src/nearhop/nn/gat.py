@@ -2,11 +2,13 @@
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
+import numpy as np
 
 from nearhop.graph.block import Block
 from nearhop.nn.attention import Attention
 from nearhop.nn.inputs import Features, is_pair, receiver_rows, sender_rows
-from nearhop.nn.linear import Linear, add_zero_bias, glorot
+from nearhop.nn.linear import Linear, add_zero_bias, glorot, matmul
 
 
 class GATConv(Attention):
@@ -21,22 +23,26 @@ class GATConv(Attention):
 
     @nn.compact
     def __call__(self, x: Features, block: Block, train: bool = False) -> jax.Array:
-        def transform(rows: jax.Array, name: str) -> jax.Array:
-            linear = Linear(self.heads * self.features, False, glorot, name=name)
-            return self.split_heads(linear(rows))
+        heads, width = self.heads, self.heads * self.features
 
-        def term(h: jax.Array, name: str) -> jax.Array:
-            return (h * self.param(name, glorot, (self.heads, self.features))).sum(axis=-1)
+        def attention(name: str) -> jax.Array:
+            """Each head's vector in a column of its own: a product beats a sum over each head."""
+            vectors = self.param(name, glorot, (heads, self.features))
+            return (vectors[:, :, None] * np.eye(heads, dtype=bool)[:, None]).reshape(width, heads)
 
         def score(src: tuple[jax.Array, jax.Array], dst: jax.Array) -> tuple[jax.Array, jax.Array]:
             return nn.leaky_relu(src[0] + dst, self.negative_slope), src[1]
 
-        h = transform(sender_rows(x, block), "linear")
+        a_src, a_dst = attention("attention_src"), attention("attention_dst")
+        h = Linear(width, False, glorot, name="linear")(sender_rows(x, block))
         if is_pair(x):
-            dst = term(transform(receiver_rows(x, block), "linear_dst"), "attention_dst")
+            h_dst = Linear(width, False, glorot, name="linear_dst")(receiver_rows(x, block))
+            src, dst = matmul(h, a_src), matmul(h_dst, a_dst)
         else:
-            dst = term(block.receiver_rows(h), "attention_dst")
+            src, dst = jnp.hsplit(matmul(h, jnp.hstack([a_src, a_dst])), 2)
+            dst = block.receiver_rows(dst)
         loops = not is_pair(x) if self.self_loops is None else self.self_loops
-        src = term(h, "attention_src"), h
-        out = self.attend(block, score, src, dst, self_loops=loops, train=train)
+        out = self.attend(
+            block, score, (src, self.split_heads(h)), dst, self_loops=loops, train=train
+        )
         return add_zero_bias(self, out)

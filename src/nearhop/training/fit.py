@@ -107,7 +107,7 @@ def fit(
     evaluation = with_targets(whole, task.held_out)
     trainer, state = fixed_batch_trainer(model, task, optimizer, training, evaluation, seed)
     del whole, training, evaluation  # frees the features, if only their aggregate is still read
-    device = state.step.device.device_kind
+    device = state.step.devices().pop().device_kind
     setup_seconds = time.perf_counter() - start
 
     best, history = train(

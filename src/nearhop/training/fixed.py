@@ -44,6 +44,6 @@ def fixed_batch_trainer(
     def evaluate(variables: Any) -> tuple[float | None, float | None]:
         return task.score(np.asarray(run_predict(predicting.values, variables)))
 
-    platform = state.step.device.platform
+    platform = state.step.devices().pop().platform
     kernels = backends_used(stepping.jaxpr, platform) | backends_used(predicting.jaxpr, platform)
     return Trainer(partial(run_step, stepping.values), evaluate, frozenset(kernels)), state

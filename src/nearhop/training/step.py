@@ -74,7 +74,7 @@ def train_step(
         return task.loss(outputs, batch.labels), collections
 
     (loss, collections), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
-    if jax.tree.structure(collections) != jax.tree.structure(state.collections):
+    if len(jax.tree.leaves(collections)) != len(jax.tree.leaves(state.collections)):
         raise NearhopError(
             f"the model's collections ({', '.join(collections)}) gain entries at every step; "
             "create all variables under init, and sow only into 'intermediates'"
