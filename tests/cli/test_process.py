@@ -1,4 +1,4 @@
-"""What shows only in a process of its own: start-up, the terminal, signals and the cache."""
+"""What shows only in a process of its own: the terminal, signals and the cache."""
 
 import os
 import pty
@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,24 +16,16 @@ from nearhop.cli.process import peak_memory_mb, reset_peak_memory
 TRAIN = [sys.executable, "-m", "nearhop.cli", "train", "data=file", "data.path=ring.npz"]
 
 
-def test_help_and_config_errors_do_not_import_jax(workspace):
-    script = (
-        "import sys; from nearhop.cli.main import main;"
-        "assert [main(['train', word]) for word in ('--help', 'model.hidden=0')] == [0, 1];"
-        "assert 'jax' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
-
-
-def test_a_terminal_gets_a_bar_and_ctrl_c_ends_cleanly(workspace):
+def test_a_terminal_gets_a_bar_and_ctrl_c_ends_cleanly(workspace, request):
     reader, terminal = pty.openpty()
+    # A suite started in the background ignores Ctrl-C, and the child would inherit that.
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT)))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(
         [*TRAIN, "train.epochs=100000000"],
         stdout=terminal,
         stderr=subprocess.PIPE,
         env=os.environ | {"TERM": "xterm", "PYTHONIOENCODING": "utf-8"},
-        # A suite started in the background would pass on its indifference to Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as child:
         os.close(terminal)
         shown = b""

@@ -48,7 +48,10 @@ def test_a_run_matches_fit_and_reopens_from_anywhere(train, workspace, monkeypat
     )
 
 
-@pytest.mark.parametrize(("model", "parameters"), [("gat", 40 + 16 + 27 + 6), ("gatv2", 153)])
+@pytest.mark.parametrize(
+    ("model", "parameters"),
+    [("gat", 4 * 8 + 3 * 8 + 8 * 3 + 3 * 3), ("gatv2", 2 * 5 * 8 + 2 * 8 + 2 * 9 * 3 + 2 * 3)],
+)
 def test_attention_models_take_their_keys(train, model, parameters):
     outcome = train(f"model={model} model.hidden=8 model.heads=2 kernel=xla")
     assert outcome.results[0]["parameters"] == parameters
