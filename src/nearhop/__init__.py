@@ -1,23 +1,27 @@
 """Graph neural network training and inference in JAX, on generated kernels."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
+from nearhop import nn, training
 from nearhop.data.loading import load
+from nearhop.errors import NearhopError
+from nearhop.graph.block import Block
 from nearhop.graph.graph import Graph
 from nearhop.graph.jraph_conversion import from_jraph, to_jraph
+from nearhop.kernels.adjacency import adjacency
+from nearhop.kernels.operator import aggregate, map_edges, propagate
+from nearhop.training import fit
 
-if TYPE_CHECKING:
-    from nearhop import nn, training
-    from nearhop.training import fit
-
-__all__ = ["Graph", "fit", "from_jraph", "load", "nn", "to_jraph", "training"]
-
-
-def __getattr__(name: str) -> Any:
-    # Flax and optax load on first use, so those who need only the operators never wait for them.
-    if name == "fit":
-        return importlib.import_module("nearhop.training").fit
-    if name in ("nn", "training"):
-        return importlib.import_module(f"nearhop.{name}")
-    raise AttributeError(f"module 'nearhop' has no attribute {name!r}")
+__all__ = [
+    "Block",
+    "Graph",
+    "NearhopError",
+    "adjacency",
+    "aggregate",
+    "fit",
+    "from_jraph",
+    "load",
+    "map_edges",
+    "nn",
+    "propagate",
+    "to_jraph",
+    "training",
+]

@@ -1,0 +1,1 @@
+"""From a sweep to LLVM IR, and from there to machine code."""

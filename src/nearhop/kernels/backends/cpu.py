@@ -1,0 +1,157 @@
+"""Generated kernels on the CPU: a sweep becomes one custom call to code made for its widths."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from nearhop.kernels.backends import ffi, threads
+from nearhop.kernels.codegen import native
+from nearhop.kernels.codegen.body import Body, Tile
+from nearhop.kernels.codegen.function import Function, Int, module
+from nearhop.kernels.codegen.loops import Arrays, TileLoops, scratch_bytes
+from nearhop.kernels.codegen.simd import Simd
+from nearhop.kernels.dataflow import EDGE, SHARED
+from nearhop.kernels.layout import PADDING, Layout
+from nearhop.kernels.spec import NEIGHBOUR, ROW, Sweep
+
+K = lambda n, d: int(os.environ.get(n, d))
+_LINE = 64
+_WORK_PER_THREAD = 100_000
+"""Instructions that are worth waking another thread for."""
+_HUGE_PAGE, _MADV_HUGEPAGE = 2**21, 14
+
+
+@dataclass(frozen=True)
+class Kernel:
+    ir: str
+    scratch_bytes: int
+
+
+def check(sweep: Sweep) -> None:
+    """Raise `UnsupportedError` if no code can be generated for `sweep`."""
+    _body(sweep, tuple(node.dtype for node in sweep.flow.inputs), native.host().lanes)
+
+
+def run(
+    sweep: Sweep, layout: Layout, loops: jax.Array, operands: Sequence[jax.Array], edges: int
+) -> list[jax.Array]:
+    processor, tasks = native.host(), len(layout.cuts) - 1
+    kernel = generate(sweep, tuple(array.dtype for array in operands), processor)
+    scopes = [node.params["scope"] for node in sweep.flow.inputs]
+    operands = [a[None] if s == SHARED else a for a, s in zip(operands, scopes, strict=True)]
+    results = sweep.results(len(layout.order), edges)
+    first_mapped = len(sweep.row_results)
+    first_summed = first_mapped + sweep.mapped
+    # The kernel writes only the edges that it visits, and adds to each task's row of the sums.
+    zeros = [jnp.zeros(s.shape, s.dtype) for s in results[first_mapped:first_summed]]
+    zeros += [jnp.zeros((tasks, *s.shape), s.dtype) for s in results[first_summed:]]
+    scratch = jax.ShapeDtypeStruct((tasks, kernel.scratch_bytes), np.uint8)
+    args = *layout, loops, *operands
+    *outputs, _ = jax.ffi.ffi_call(
+        ffi.register(kernel.ir, processor, "cpu"),
+        [
+            *results[:first_mapped],
+            *(jax.ShapeDtypeStruct(z.shape, z.dtype) for z in zeros),
+            scratch,
+        ],
+        input_output_aliases={len(args) + i: first_mapped + i for i in range(len(zeros))},
+    )(*args, *zeros)
+    return [*outputs[:first_summed], *(partial.sum(0) for partial in outputs[first_summed:])]
+
+
+@lru_cache(64)
+def _body(sweep: Sweep, dtypes: tuple[np.dtype, ...], lanes: int) -> Body:
+    return Body(Simd(lanes), sweep, dtypes)
+
+
+@lru_cache(256)
+def generate(sweep: Sweep, dtypes: tuple[np.dtype, ...], processor: native.Processor) -> Kernel:
+    """The LLVM module that runs `sweep` on operands of `dtypes`, for any graph."""
+    body = _body(sweep, dtypes, processor.lanes)
+    tiles = body.tiles(K("TILE", processor.registers // 2))
+    starts = [0, *accumulate(scratch_bytes(body, tile) for tile in tiles)]
+
+    def emit(f: Function, arrays: Arrays, index: int, task: Int) -> TileLoops:
+        def scratch(task: Int) -> str:
+            return f.offset(arrays.scratch.data, task * starts[-1] + starts[index])
+
+        return TileLoops(f, sweep, body, tiles[index], arrays, task, scratch)
+
+    # All tasks of one tile come before the next tile's, so one tile's columns fill the cache.
+    work = Function(f"internal void @task(ptr %frame, i64 %item) {_ATTRIBUTES}")
+    arrays = _arrays(work, body)
+    item, tasks = Int(work, "%item"), arrays.cuts.rows - 1
+    for i, tile in enumerate(tiles):
+        with work.when((item // tasks).equals(i)):
+            loops = emit(work, arrays, i, item % tasks)
+            loops.sweep_rows(lambda _, slot, tile=tile: _prefetch(work, arrays, tile, slot))
+
+    main = Function(f"internal void @main(ptr %frame) {_ATTRIBUTES}")
+    arrays = _arrays(main, body)
+    tasks = arrays.cuts.rows - 1
+    if sys.platform == "linux":
+        _ask_for_huge_pages(main, arrays, body)
+    cost = sum(tile.cost + 4 for tile in tiles)
+    useful = (arrays.neighbours.rows + arrays.order.rows) * cost // _WORK_PER_THREAD
+    items = tasks * len(tiles)
+    main.do(f"call void @in_parallel(ptr %frame, i64 {items}, i64 {useful.at_most(items)})")
+    for i, tile in enumerate(tiles):
+        if tile.states:
+            with main.count(1, lambda task: task < tasks) as task:
+                emit(main, arrays, i, task).merge_pieces()
+    return Kernel(module(ffi.handler(), threads.RUNTIME, _EXECUTE, work, main), starts[-1])
+
+
+# Without these, LLVM splits 512-bit vectors in two on some processors.
+_ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
+_EXECUTE = """
+declare i32 @madvise(ptr, i64, i32)
+define internal ptr @execute(ptr %frame) {
+  call void @main(ptr %frame)
+  ret ptr null
+}"""
+
+
+def _arrays(f: Function, body: Body) -> Arrays:
+    fixed = len(Layout._fields) + 1
+    args = [ffi.array(f, "%frame", "args", i) for i in range(fixed + len(body.operands))]
+    *results, scratch = (ffi.array(f, "%frame", "rets", i) for i in range(len(body.results) + 1))
+    buffers = zip([*body.operands, *body.results], [*args[fixed:], *results], strict=True)
+    return Arrays(*args[:fixed], scratch, dict(buffers))
+
+
+def _prefetch(f: Function, arrays: Arrays, tile: Tile, slot: Int) -> None:
+    """Ask for the rows that a later edge will read. A prefetch of a bad address does nothing."""
+    indices = {NEIGHBOUR: arrays.neighbours, EDGE: arrays.edges}
+    spans = {buffer: span for buffer, span in tile.fetched.items() if buffer.scope in indices}
+    lines = sum(-(-len(span) // _LINE) for span in spans.values())
+    ahead = slot + int(np.clip(K("AHEAD", 64) // max(lines, 1), K("MINAHEAD", 4), PADDING // 2))
+    for buffer, span in spans.items():
+        row = f.read_index(indices[buffer.scope].data, ahead)
+        start = f.offset(arrays.buffers[buffer].data, row * buffer.row_bytes)
+        offsets = list(span[::_LINE])[: K("LINES", 32)]
+        if buffer.row_bytes % _LINE and _LINE % buffer.row_bytes:  # rows straddle cache lines
+            offsets.append(span[-1])
+        for offset in offsets:
+            f.do(
+                f"call void @llvm.prefetch.p0(ptr {f.offset(start, offset)}, i32 0, i32 {K('LOC', 3)}, i32 1)"
+            )
+
+
+def _ask_for_huge_pages(f: Function, arrays: Arrays, body: Body) -> None:
+    """A large result is usually fresh memory, and faulting it in 4 KB at a time doubles the cost."""
+    for buffer in (buffer for buffer in body.results if buffer.scope == ROW):
+        array = arrays.buffers[buffer]
+        start = f.int(f"ptrtoint ptr {array.data} to i64")
+        first = (start + (_HUGE_PAGE - 1)) // _HUGE_PAGE * _HUGE_PAGE
+        end = (start + array.rows * buffer.row_bytes) // _HUGE_PAGE * _HUGE_PAGE
+        with f.when(first < end):
+            address = f.let(f"inttoptr i64 {first} to ptr")
+            f.let(f"call i32 @madvise(ptr {address}, i64 {end - first}, i32 {_MADV_HUGEPAGE})")

@@ -1,0 +1,123 @@
+"""Run a kernel's tasks on XLA's own thread pool, in LLVM IR.
+
+Threads claim tasks from an atomic counter, and the calling thread works too. It waits only for
+tasks that were claimed, never for a helper to start, so a busy pool cannot block it. A helper may
+therefore start after the call has returned: the job lives on the heap, and its last user frees it.
+
+`@in_parallel(frame, tasks, threads)` calls `@task(frame, i)` for each i, on at most `threads`.
+"""
+
+from nearhop.kernels.backends.ffi import API, FRAME
+
+RUNTIME = f"""
+%Job = type {{ i64, i64, i64, i64, ptr }} ; next task, tasks done, users, tasks, call frame
+declare ptr @calloc(i64, i64)
+declare void @free(ptr)
+declare i32 @sched_yield()
+
+define internal void @work(ptr %job) {{
+  %done = getelementptr %Job, ptr %job, i32 0, i32 1
+  %at.tasks = getelementptr %Job, ptr %job, i32 0, i32 3
+  %at.frame = getelementptr %Job, ptr %job, i32 0, i32 4
+  %tasks = load i64, ptr %at.tasks
+  %frame = load ptr, ptr %at.frame
+  br label %claim
+claim:
+  %task = atomicrmw add ptr %job, i64 1 monotonic
+  %claimed = icmp ult i64 %task, %tasks
+  br i1 %claimed, label %run, label %end
+run:
+  call void @task(ptr %frame, i64 %task)
+  %before = atomicrmw add ptr %done, i64 1 release
+  br label %claim
+end:
+  ret void
+}}
+
+define internal void @leave(ptr %job) {{
+  %users = getelementptr %Job, ptr %job, i32 0, i32 2
+  %before = atomicrmw sub ptr %users, i64 1 acq_rel
+  %last = icmp eq i64 %before, 1
+  br i1 %last, label %free, label %end
+free:
+  call void @free(ptr %job)
+  br label %end
+end:
+  ret void
+}}
+
+define internal void @help(ptr %job) {{
+  call void @work(ptr %job)
+  call void @leave(ptr %job)
+  ret void
+}}
+
+; Call the API's function at `offset` on {{size, no extension, context, first, second}}.
+define internal i1 @ask(ptr %frame, i64 %offset, ptr %first, ptr %second) {{
+  %args = alloca {{ i64, ptr, ptr, ptr, ptr }}
+  %at.api = getelementptr i8, ptr %frame, i64 {FRAME["api"]}
+  %at.context = getelementptr i8, ptr %frame, i64 {FRAME["ctx"]}
+  %api = load ptr, ptr %at.api
+  %context = load ptr, ptr %at.context
+  %a = insertvalue {{ i64, ptr, ptr, ptr, ptr }} {{ i64 40, ptr null, ptr null, ptr null, ptr null }}, ptr %context, 2
+  %b = insertvalue {{ i64, ptr, ptr, ptr, ptr }} %a, ptr %first, 3
+  %c = insertvalue {{ i64, ptr, ptr, ptr, ptr }} %b, ptr %second, 4
+  store {{ i64, ptr, ptr, ptr, ptr }} %c, ptr %args
+  %at.function = getelementptr i8, ptr %api, i64 %offset
+  %function = load ptr, ptr %at.function
+  %error = call ptr %function(ptr %args)
+  %fine = icmp eq ptr %error, null
+  br i1 %fine, label %end, label %discard
+discard:
+  %at.error = getelementptr i8, ptr %args, i64 16
+  store ptr %error, ptr %at.error
+  %at.destroy = getelementptr i8, ptr %api, i64 {API["XLA_FFI_Error_Destroy"]}
+  %destroy = load ptr, ptr %at.destroy
+  call void %destroy(ptr %args)
+  br label %end
+end:
+  ret i1 %fine
+}}
+
+define internal void @in_parallel(ptr %frame, i64 %tasks, i64 %wanted) {{
+start:
+  %pool = alloca i64
+  store i64 1, ptr %pool
+  %job = call ptr @calloc(i64 1, i64 40)
+  %done = getelementptr %Job, ptr %job, i32 0, i32 1
+  %users = getelementptr %Job, ptr %job, i32 0, i32 2
+  %at.tasks = getelementptr %Job, ptr %job, i32 0, i32 3
+  %at.frame = getelementptr %Job, ptr %job, i32 0, i32 4
+  store i64 1, ptr %users
+  store i64 %tasks, ptr %at.tasks
+  store ptr %frame, ptr %at.frame
+  %asked = call i1 @ask(ptr %frame, i64 {API["XLA_FFI_ThreadPool_NumThreads"]}, ptr %pool, ptr null)
+  %size = load i64, ptr %pool
+  %threads = call i64 @llvm.umin.i64(i64 %size, i64 %wanted)
+  br label %recruit
+recruit:
+  %working = phi i64 [ 1, %start ], [ %more, %schedule ]
+  %enough = icmp uge i64 %working, %threads
+  br i1 %enough, label %run, label %schedule
+schedule:
+  %before = atomicrmw add ptr %users, i64 1 monotonic
+  %more = add i64 %working, 1
+  %taken = call i1 @ask(ptr %frame, i64 {API["XLA_FFI_ThreadPool_Schedule"]}, ptr @help, ptr %job)
+  br i1 %taken, label %recruit, label %refused
+refused:
+  call void @leave(ptr %job)
+  br label %run
+run:
+  call void @work(ptr %job)
+  br label %wait
+wait:
+  %count = load atomic i64, ptr %done acquire, align 8
+  %finished = icmp eq i64 %count, %tasks
+  br i1 %finished, label %end, label %yield
+yield:
+  %ignored = call i32 @sched_yield()
+  br label %wait
+end:
+  call void @leave(ptr %job)
+  ret void
+}}"""

@@ -1,0 +1,197 @@
+"""Transcendental functions of float32 and float64 registers, accurate to a few ulp.
+
+Each reduces its argument to a short interval and sums a series there, with as many terms as the
+type needs. They use no branch and no library, so they run in every lane of any machine. As in XLA,
+numbers below the smallest normal one count as 0. A float64 `power` loses about |y log x| ulp, and
+`sin` and `cos` lose accuracy beyond 10**15.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from nearhop.kernels.codegen.registers import Reg
+
+_LN2_HIGH = 0.693359375  # few enough bits that its product with any exponent is exact
+_LN2_LOW = -2.1219444005469058277e-4
+_HALF_PI_LOW = 6.123233995736766e-17  # pi / 2 less its nearest float64
+_ERFC_PIVOT = 3.75
+
+
+def _terms(x: Reg, single: int, double: int) -> range:
+    return range(single if x.dtype == np.float32 else double)
+
+
+def _polynomial(x: Reg, coefficients: Sequence[float]) -> Reg:
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total
+
+
+def _bits(x: Reg) -> Reg:
+    return x.cast("bitcast", f"i{x.dtype.itemsize}")
+
+
+def _nearest(x: Reg, scale: float) -> tuple[Reg, Reg]:
+    """The whole number nearest to `x * scale`, as a float and as an integer."""
+    shift = x.like(1.5 * 2.0 ** np.finfo(x.dtype).nmant)  # adding it rounds the fraction away
+    shifted = x * scale + shift
+    return shifted - shift, _bits(shifted) - _bits(shift)
+
+
+def _at_most(x: Reg, limit: float) -> Reg:
+    return (x > limit).choose(limit, x)
+
+
+def _exp_parts(x: Reg) -> tuple[Reg, Reg, Reg]:
+    """(p, a, b) with exp(x) = (1 + p) a b, where a and b are powers of two."""
+    info = np.finfo(x.dtype)
+    limit = (info.maxexp + 30) * math.log(2)
+    x = _at_most((x < -limit).choose(-limit, x), limit)
+    k, exponent = _nearest(x, 1 / math.log(2))
+    r = k * -_LN2_LOW + (k * -_LN2_HIGH + x)
+    p = (r * r) * _polynomial(r, [1 / math.factorial(n + 2) for n in _terms(x, 6, 12)]) + r
+    half = exponent >> 1
+    a, b = (
+        ((e + (info.maxexp - 1)) << info.nmant).cast("bitcast", x.dtype)
+        for e in (half, exponent - half)
+    )
+    return p, a, b
+
+
+def exp(x: Reg) -> Reg:
+    p, a, b = _exp_parts(x)
+    return (p * a + a) * b
+
+
+def expm1(x: Reg) -> Reg:
+    p, a, b = _exp_parts(x)
+    return (x > 40).choose(exp(x), p * (a * b) + (a * b - 1))
+
+
+def log(x: Reg) -> Reg:
+    """x = m 2**k with m near 1, and log m = 2 atanh((m - 1) / (m + 1))."""
+    info = np.finfo(x.dtype)
+    exponent = (_bits(x) - _bits(x.like(math.sqrt(0.5)))) >> info.nmant
+    f = (_bits(x) - (exponent << info.nmant)).cast("bitcast", x.dtype) - 1
+    s, k = f / (f + 2), exponent.cast("sitofp", x.dtype)
+    series = (s * s) * _polynomial(s * s, [2 / (2 * n + 3) for n in _terms(x, 4, 10)])
+    result = k * _LN2_HIGH + (k * _LN2_LOW + (s * (series - f) + f))
+    result = (x < info.tiny).choose((x <= -info.tiny).choose(np.nan, x.like(-np.inf)), result)
+    return (x < np.inf).choose(result, x)
+
+
+def log1p(x: Reg) -> Reg:
+    u = x.binary("fadd", "", "", 1)
+    lost = (x - (u - 1)) / u  # what rounding 1 + x dropped, times the logarithm's slope
+    return log(u) + ((u > 0) & (u < np.inf)).choose(lost, 0)
+
+
+def logistic(x: Reg) -> Reg:
+    return 1 / (exp(-x) + 1)
+
+
+def tanh(x: Reg) -> Reg:
+    e = expm1(_at_most(abs(x), 19.5) * 2)
+    return (e / (e + 2)).call("copysign", x)
+
+
+def sinh(x: Reg) -> Reg:
+    e = expm1(abs(x))
+    return (abs(x) > 20).choose(cosh(x), (e + e / (e + 1)) * 0.5).call("copysign", x)
+
+
+def cosh(x: Reg) -> Reg:
+    p, a, b = _exp_parts(abs(x))
+    half = (p * a + a) * (b * 0.5)
+    return half + 0.25 / half
+
+
+def atanh(x: Reg) -> Reg:
+    return (log1p(abs(x) * 2 / (1 - abs(x))) * 0.5).call("copysign", x)
+
+
+def _in_double(x: Reg) -> Reg:
+    return x if x.dtype == np.float64 else x.cast("fpext", np.float64)
+
+
+def _back(x: Reg, like: Reg) -> Reg:
+    return x if x.dtype == like.dtype else x.cast("fptrunc", like.dtype)
+
+
+def power(x: Reg, y: Reg) -> Reg:
+    size = _back(exp(_in_double(y) * log(_in_double(abs(x)))), x)
+    size = (y.equals(0) | x.equals(1) | (x.equals(-1) & abs(y).equals(np.inf))).choose(1, size)
+    whole, even = y.call("floor").equals(y), (y * 0.5).call("floor").equals(y * 0.5)
+    signed = (whole & ~even).choose(size.call("copysign", x), size)
+    return ((x < 0) & (x > -np.inf) & ~whole).choose(np.nan, signed)
+
+
+def _sine(x: Reg, quarter_turns: int) -> Reg:
+    k, turns = _nearest(_in_double(x), 2 / math.pi)
+    r = _back(k.call("fma", -_HALF_PI_LOW, k.call("fma", -math.pi / 2, _in_double(x))), x)
+    r = (abs(x) < np.inf).choose((abs(r) < 1).choose(r, 0), np.nan)
+    sine, cosine = (
+        _polynomial(r * r, [(-1) ** n / math.factorial(2 * n + odd) for n in _terms(x, 6, 10)])
+        for odd in (1, 0)
+    )
+    turns = turns + quarter_turns
+    result = (turns & 1).equals(0).choose(sine * r, cosine)
+    return (turns & 2).equals(0).choose(result, -result)
+
+
+def sin(x: Reg) -> Reg:
+    return _sine(x, 0)
+
+
+def cos(x: Reg) -> Reg:
+    return _sine(x, 1)
+
+
+def atan2(y: Reg, x: Reg) -> Reg:
+    """The angle folded into [0, pi/4], and then by atan t = pi/4 + atan((t-1) / (t+1))."""
+    steep = abs(y) > abs(x)
+    low, high = steep.choose(abs(x), abs(y)), steep.choose(abs(y), abs(x))
+    t = low.equals(high).choose(low.equals(0).choose(0, x.like(1)), low / high)
+    far = t > math.sqrt(2) - 1
+    t = far.choose((t - 1) / (t + 1), t)
+    series = _polynomial(t * t, [(-1) ** n / (2 * n + 1) for n in _terms(x, 9, 21)])
+    angle = t * series + far.choose(math.pi / 4, x.like(0))
+    angle = steep.choose(math.pi / 2 - angle, angle)
+    return (_bits(x) < 0).choose(math.pi - angle, angle).call("copysign", y)
+
+
+@cache
+def _erfc_coefficients(degree: int) -> list[float]:
+    """(1 + 2x) exp(x**2) erfc(x), which is nearly flat, as a polynomial in (x - c) / (x + c)."""
+    from scipy.special import erfcx  # slow to import, and rarely needed
+
+    def flattened(t: np.ndarray) -> np.ndarray:
+        x = _ERFC_PIVOT * (1 + t) / (1 - t)
+        return (1 + 2 * x) * erfcx(x)
+
+    chebyshev = np.polynomial.chebyshev
+    points = chebyshev.chebpts1(16 * degree)  # many, to average out the samples' rounding
+    return list(chebyshev.cheb2poly(chebyshev.chebfit(points, flattened(points), degree)))
+
+
+def erfc(x: Reg) -> Reg:
+    a = _at_most(abs(x), 30)
+    flat = _polynomial(
+        (a - _ERFC_PIVOT) / (a + _ERFC_PIVOT), _erfc_coefficients(len(_terms(x, 11, 24)))
+    )
+    gauss = exp(-(a * a))
+    gauss = gauss * (-a).call("fma", a, a * a) + gauss  # make up for the rounding of the square
+    tail = flat / (a * 2 + 1) * gauss
+    return (x < 0).choose(2 - tail, tail)
+
+
+def erf(x: Reg) -> Reg:
+    scale = 2 / math.sqrt(math.pi)
+    series = [scale * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in _terms(x, 11, 19)]
+    return (abs(x) < 1).choose(
+        x * _polynomial(x * x, series), (1 - erfc(abs(x))).call("copysign", x)
+    )

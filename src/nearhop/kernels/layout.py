@@ -1,0 +1,108 @@
+"""Edges grouped by row (a receiver, or a sender in the backward pass), and cut into tasks."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from nearhop.errors import NearhopError
+
+SPLITS = ("auto", "row", "nnz", "merge")
+PADDING = 64
+"""Spare slots at the end of a layout, so that a kernel can look ahead without a test."""
+_TASK_SIZE, _MAX_TASKS = 4096, 1024
+
+
+class Layout(NamedTuple):
+    """Compressed rows. The row at position p is `order[p]`; it owns `offsets[p]:offsets[p + 1]`.
+
+    Attributes:
+        order: Rows in the order of work. Rows that share neighbours find them in the cache.
+        neighbours: For each slot, the other end of its edge.
+        edges: For each slot, its edge's row in the edge data.
+        cuts: The (position, slot) at which each task starts, and the last ends. A task may end
+            inside a row. Tasks depend on the graph alone, so the thread count changes no bit.
+    """
+
+    order: Any
+    offsets: Any
+    neighbours: Any
+    edges: Any
+    cuts: Any
+
+    def counts(self) -> jax.Array:
+        """The number of edges in each row."""
+        return jnp.zeros_like(self.order).at[self.order].set(jnp.diff(self.offsets))
+
+
+def group(rows: Any, neighbours: Any, count: int, split: str) -> Layout:
+    """Lay out edges by `rows`, keeping their order within a row. Row `count` means no row.
+
+    Takes NumPy or traced int32 arrays, and returns the same kind.
+    """
+    xp = np if isinstance(rows, np.ndarray) else jnp
+    edges = xp.arange(len(rows), dtype=np.int32)
+    if xp is jnp:
+        rows, edges = jax.lax.sort_key_val(rows, edges)
+    elif (rows[1:] < rows[:-1]).any():
+        # Sorting packed keys is several times faster than a stable argsort.
+        keys = rows.astype(np.int64)
+        keys <<= 32
+        keys |= edges
+        keys.sort()
+        rows, edges = (keys >> 32).astype(np.int32), keys.astype(np.int32)
+    offsets = xp.searchsorted(rows, xp.arange(count + 1, dtype=np.int32)).astype(np.int32)
+    return from_rows(xp.arange(count, dtype=np.int32), offsets, neighbours[edges], edges, split)
+
+
+def reordered(layout: Layout, positions: np.ndarray, split: str) -> Layout:
+    """The rows at `positions` of a NumPy layout, to be worked in that order."""
+    starts, counts = layout.offsets[positions], np.diff(layout.offsets)[positions]
+    offsets = np.append(np.int32(0), counts.cumsum(dtype=np.int32))
+    slots = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1], dtype=np.int32)
+    kept = layout.neighbours.take(slots), layout.edges.take(slots)
+    return from_rows(layout.order[positions], offsets, *kept, split)
+
+
+def from_rows(order: Any, offsets: Any, neighbours: Any, edges: Any, split: str) -> Layout:
+    """The layout of edges that are grouped already."""
+    xp = np if isinstance(offsets, np.ndarray) else jnp
+    padded = (xp.pad(array, (0, PADDING)) for array in (neighbours, edges))
+    return Layout(order, offsets, *padded, cut(offsets, len(neighbours), split))
+
+
+def cut(offsets: Any, slots: int, split: str) -> Any:
+    """Divide rows with room for `slots` edges into tasks, of equal rows, edges, or both together.
+
+    "auto" takes the simplest split in which no task has twice its share of rows plus edges.
+    """
+    if split not in SPLITS:
+        raise NearhopError(f"split={split!r} is unknown; use one of {', '.join(SPLITS)}")
+    xp = np if isinstance(offsets, np.ndarray) else jnp
+    rows, edges = len(offsets) - 1, offsets[-1]
+    if slots + rows >= 2**31 - _MAX_TASKS - PADDING:
+        raise NearhopError(
+            f"{slots} edges are more than one block holds; infer in chunks with `nearhop predict`"
+        )
+    tasks = int(np.clip((slots + rows) // _TASK_SIZE, 1, _MAX_TASKS))
+    if split == "auto" and xp is np:
+        for simple in ("row", "nnz"):
+            cuts = cut(offsets, slots, simple)
+            if np.diff(cuts.sum(1)).max() <= 2 * ((rows + edges) / tasks):
+                return cuts
+
+    def shares(total: Any) -> Any:
+        return xp.minimum(xp.arange(1, tasks + 1) * -(-total // tasks), total)
+
+    if split == "row":
+        position = shares(rows)
+        slot = offsets[position]
+    elif split == "nnz":
+        slot = shares(edges)
+        position = xp.searchsorted(offsets[1:], slot, side="right")
+    else:  # Ending a row is one more step along the path, as taking an edge is.
+        steps = shares(rows + edges)
+        position = xp.searchsorted(offsets[1:] + xp.arange(1, rows + 1), steps, side="right")
+        slot = steps - position
+    return xp.pad(xp.stack([position, slot], 1), ((1, 0), (0, 0))).astype(np.int32)

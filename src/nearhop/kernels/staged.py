@@ -1,0 +1,67 @@
+"""Run a traced message in its three stages: on the nodes, over the edges, on the receivers."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from nearhop.kernels import passes
+from nearhop.kernels.dataflow import RECEIVER, SENDER, SHARED, Dataflow, Node, evaluate, walk
+from nearhop.kernels.derivative import EdgeLoop, Side, run_loop
+from nearhop.kernels.message import Traced
+from nearhop.kernels.passes.fuse import Stages, fuse
+from nearhop.kernels.passes.nodes import home
+
+
+def optimise(flow: Dataflow) -> Stages:
+    return fuse(reduce(lambda graph, rewrite: rewrite(graph), passes.PASSES, flow))
+
+
+def run_stages(traced: Traced, stages: Stages, loop: EdgeLoop, sides: dict[str, Side]) -> Any:
+    """The message's results. `loop` holds `stages.loop`."""
+
+    @cache
+    def has_edges(end: str) -> jax.Array:
+        layout, loops = sides[end]
+        return (layout.counts() > 0) | (loops[:, 0] >= 0 if loop.loops else False)
+
+    @cache
+    def safe(node: Node) -> jax.Array:
+        # The edge loop never reads a row that has no edge. Work moved out of the loop does, and
+        # a NaN made there would spread through the gradient; so such rows borrow another's value.
+        array, end = traced.arrays[node], node.params["scope"]
+        if end == SHARED or not len(array) or jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
+            return array
+        spare = jax.lax.stop_gradient(array[jnp.argmax(has_edges(end))])
+        return _where_rows(has_edges(end), array, spare)
+
+    def compute(
+        nodes: Sequence[Node], end: str, known: Mapping[Node, jax.Array]
+    ) -> list[jax.Array]:
+        inputs = [node for node in walk(nodes, known.__contains__) if node.op == "input"]
+        keys, arrays = [*known, *inputs], [*known.values(), *map(safe, inputs)]
+
+        def one_row(*values: jax.Array) -> list[jax.Array]:
+            return evaluate(nodes, dict(zip(keys, values, strict=True)))
+
+        if end == SHARED:
+            return one_row(*arrays)
+        return jax.vmap(one_row, [None if home(key) == SHARED else 0 for key in keys])(*arrays)
+
+    values = dict(traced.arrays)
+    for end in (SHARED, SENDER, RECEIVER):
+        if hoisted := [n for n in stages.before if n.op != "input" and home(n) == end]:
+            values.update(zip(hoisted, compute(hoisted, end, {}), strict=True))
+    results = run_loop(loop, sides, [values[node] for node in stages.before])
+    reduced = dict(zip(stages.reductions, results, strict=True))
+    if later := [node for node in stages.after if node not in reduced]:
+        for node, value in zip(later, compute(later, RECEIVER, dict(reduced)), strict=True):
+            reduced[node] = _where_rows(has_edges(RECEIVER), value, jnp.zeros((), value.dtype))
+    outputs = zip(stages.after, traced.dtypes, strict=True)
+    return traced.tree.unflatten([reduced[node].astype(dtype) for node, dtype in outputs])
+
+
+def _where_rows(mask: jax.Array, rows: jax.Array, other: jax.Array) -> jax.Array:
+    return jnp.where(mask.reshape(-1, *[1] * (rows.ndim - 1)), rows, other)
