@@ -30,7 +30,7 @@ class Own(flax.linen.Module):
     @flax.linen.compact
     def __call__(self, x, blocks, *, edges=None, train=False):
         assert len(blocks) == len(list(blocks)) == 2
-        steps = self.variable("counters", "steps", lambda: jnp.zeros((), int))
+        steps = self.variable("counters", "steps", lambda: 0)
         steps.value += train
         x = flax.linen.Dense(8)(nearhop.aggregate(blocks[0], x, "mean", weights=edges))
         x = flax.linen.BatchNorm(use_running_average=not train, momentum=0.5)(x)

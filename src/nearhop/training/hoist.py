@@ -89,6 +89,12 @@ def _is_cheap(eqn: core.JaxprEqn) -> bool:
     return eqn.primitive.name in CHEAP
 
 
+def _is_view(eqn: core.JaxprEqn) -> bool:
+    if eqn.primitive.name in ("broadcast_in_dim", "slice"):
+        return _bytes(eqn.outvars) == _bytes(eqn.invars)
+    return eqn.primitive.name in VIEWS
+
+
 def _worth_storing(eqns: Sequence[core.JaxprEqn], constants: Sequence[core.Var]) -> set[core.Var]:
     """The constants, and what follows from them alone and is better kept than recomputed."""
     # For each variable that does not vary: the stored ones from which it would be recomputed.
@@ -99,10 +105,7 @@ def _worth_storing(eqns: Sequence[core.JaxprEqn], constants: Sequence[core.Var])
             continue
         roots = set().union(*(sources[var] for var in operands))
         grows = _is_cheap(eqn) and _bytes(eqn.outvars) > _bytes(roots)
-        is_view = eqn.primitive.name in VIEWS or (
-            eqn.primitive.name == "broadcast_in_dim" and _bytes(eqn.outvars) == _bytes(operands)
-        )
-        sources |= {var: roots if grows or is_view else {var} for var in eqn.outvars}
+        sources |= {var: roots if grows or _is_view(eqn) else {var} for var in eqn.outvars}
     return {var for var, roots in sources.items() if var in roots}
 
 
