@@ -7,6 +7,8 @@ import platform
 import re
 import warnings
 from contextlib import suppress
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
@@ -27,14 +29,28 @@ def keep_freed_memory() -> None:
         libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
 
 
+@cache
+def import_for_good(module: str) -> None:
+    """Import `module` out of the garbage collector's sight, now, later and at exit.
+
+    JAX and Flax make many objects that never die, and visiting them slows a short run.
+    """
+    gc.disable()
+    try:
+        import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def cache_compiled_programs() -> None:
     """Keep everything that XLA compiles in the user's cache folder, unless they set JAX's own."""
     import jax
     from platformdirs import user_cache_dir
 
-    cache = Path(os.environ.get("NEARHOP_CACHE") or user_cache_dir("nearhop")).expanduser()
+    folder = Path(os.environ.get("NEARHOP_CACHE") or user_cache_dir("nearhop")).expanduser()
     settings = {
-        "jax_compilation_cache_dir": str(cache / "xla"),
+        "jax_compilation_cache_dir": str(folder / "xla"),
         "jax_persistent_cache_min_compile_time_secs": 0,
         "jax_persistent_cache_min_entry_size_bytes": -1,
     }

@@ -49,6 +49,7 @@ def run(config: Config, job: Job) -> float | None:
     """Train, and return the validation metric, which a sweeper can maximise."""
     started = time.perf_counter()
     with run_folder.claimed(job.folder):
+        process.import_for_good("nearhop.training")
         process.cache_compiled_programs()
         from nearhop.training.fit import fit
 
