@@ -46,11 +46,11 @@ def import_for_good(module: str) -> None:
 def cache_compiled_programs() -> None:
     """Keep everything that XLA compiles in the user's cache folder, unless they set JAX's own."""
     import jax
-    from platformdirs import user_cache_dir
 
-    folder = Path(os.environ.get("NEARHOP_CACHE") or user_cache_dir("nearhop")).expanduser()
+    from nearhop.kernels.codegen.native import cache_folder
+
     settings = {
-        "jax_compilation_cache_dir": str(folder / "xla"),
+        "jax_compilation_cache_dir": str(cache_folder() / "xla"),
         "jax_persistent_cache_min_compile_time_secs": 0,
         "jax_persistent_cache_min_entry_size_bytes": -1,
     }
