@@ -1,3 +1,4 @@
+import flax.linen
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -86,6 +87,26 @@ def test_weighted_gcn_has_gradients_for_its_weights_even_at_degree_zero(kernel, 
             lambda p, x, w: layer.apply({"params": p}, x, block.with_weights(w)), *arguments
         ),
         in_float64(lambda p, x, w: dense.gcn(layer, p, x, edges, w), *arguments),
+    )
+
+
+def test_linear_can_be_called_inside_a_generated_message():
+    class Summed(flax.linen.Module):
+        @flax.linen.compact
+        def __call__(self, x, block):
+            linear = nn.Linear(3, name="linear")
+            return block.propagate(lambda x_j, x_i, _: linear(x_j * x_i), x, x)
+
+    edges, x = dense.awkward_edges(), dense.random_like(np.empty((13, 5)))
+    block = block_of(edges, "jit")
+    params = dense.random_params(Summed(), x, block)
+
+    def expected(p, x):
+        return jnp.einsum("ij,ijf->if", edges.matrix(), dense.linear(p["linear"], x * x[:, None]))
+
+    assert_close(
+        value_and_grads(lambda p, x: Summed().apply({"params": p}, x, block), params, x),
+        in_float64(expected, params, x),
     )
 
 

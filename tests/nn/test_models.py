@@ -78,6 +78,23 @@ def test_layer_by_layer_gives_the_whole_model_with_the_same_dropout(block):
     assert not np.allclose(whole, evaluated, atol=1e-2)
 
 
+def test_the_gradient_through_relu_and_dropout_matches_finite_differences(block):
+    model = nn.SAGE(3, hidden=8, dropout=0.3)
+    variables = {"params": dense.random_params(model, X, [block] * 2)}
+    x, direction = np.float64(X), np.float64(dense.random_like(X, seed=4))
+
+    @jax.jit
+    @jax.value_and_grad
+    def total(x):
+        rngs = {"dropout": jax.random.key(1, impl="philox2x32")}
+        return model.apply(variables, x, [block] * 2, train=True, rngs=rngs).sum()
+
+    with jax.enable_x64():
+        before, slope = jax.device_get(total(x))
+        after, _ = jax.device_get(total(x + 1e-7 * direction))
+    assert (slope * direction).sum() == pytest.approx((after - before) / 1e-7, rel=1e-5)
+
+
 def test_only_batch_norm_couples_rows():
     assert [nn.GCN(2, norm=n).couples_rows for n in ("none", "batch", "layer")] == [0, 1, 0]
     assert not nn.GCN(2, layers=1, norm="batch").couples_rows

@@ -1,5 +1,6 @@
 """What the attention layers share: heads, self loops and dropout on the attention weights."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 
 from nearhop.graph.block import Block
 from nearhop.nn.dropout import check_rate, draw_salt, keep_mask
+from nearhop.nn.linear import add_zero_bias
 
 
 class Attention(nn.Module):
@@ -39,6 +41,7 @@ class Attention(nn.Module):
         dst: Any,
         *,
         self_loops: bool,
+        bias: bool,
         train: bool,
     ) -> jax.Array:
         """Reduce `score(src, dst) -> (logits of (heads,), values of (heads, features))`."""
@@ -63,4 +66,7 @@ class Attention(nn.Module):
             # Added loops take negative ids, which no edge has.
             loop_edge=~block.receiver_ids if self_loops and salt is not None else None,
         )
-        return out.reshape(len(out), heads * self.features) if self.concat else out.mean(axis=1)
+        out = out if self.concat else out.mean(axis=1)
+        # Added before the heads are joined, the bias shares its gradient's array with the kernel.
+        out = add_zero_bias(self, out) if bias else out
+        return out.reshape(len(out), math.prod(out.shape[1:]))

@@ -8,7 +8,7 @@ import numpy as np
 from nearhop.graph.block import Block
 from nearhop.nn.attention import Attention
 from nearhop.nn.inputs import Features, is_pair, receiver_rows, sender_rows
-from nearhop.nn.linear import Linear, add_zero_bias, glorot, matmul
+from nearhop.nn.linear import Linear, glorot, matmul, narrowing
 
 
 class GATConv(Attention):
@@ -30,19 +30,24 @@ class GATConv(Attention):
             vectors = self.param(name, glorot, (heads, self.features))
             return (vectors[:, :, None] * np.eye(heads, dtype=bool)[:, None]).reshape(width, heads)
 
+        def transform(rows: jax.Array, name: str, a: jax.Array) -> tuple[jax.Array, jax.Array]:
+            """`h` and `h @ a`, the latter from whichever of `rows` and `h` is narrower."""
+            linear = Linear(width, False, glorot, name=name).affine(rows.shape[1])
+            h = linear(rows)
+            source, a = (h, a) if width < rows.shape[1] else (rows, matmul(linear.kernel, a))
+            return h, matmul(source, narrowing(a))
+
         def score(src: tuple[jax.Array, jax.Array], dst: jax.Array) -> tuple[jax.Array, jax.Array]:
             return nn.leaky_relu(src[0] + dst, self.negative_slope), src[1]
 
         a_src, a_dst = attention("attention_src"), attention("attention_dst")
-        h = Linear(width, False, glorot, name="linear")(sender_rows(x, block))
+        rows = sender_rows(x, block)
+        h, terms = transform(rows, "linear", a_src if is_pair(x) else jnp.hstack([a_src, a_dst]))
         if is_pair(x):
-            h_dst = Linear(width, False, glorot, name="linear_dst")(receiver_rows(x, block))
-            src, dst = matmul(h, a_src), matmul(h_dst, a_dst)
+            src, dst = terms, transform(receiver_rows(x, block), "linear_dst", a_dst)[1]
         else:
-            src, dst = jnp.hsplit(matmul(h, jnp.hstack([a_src, a_dst])), 2)
-            dst = block.receiver_rows(dst)
+            src, dst = terms[:, :heads], block.receiver_rows(terms[:, heads:])
         loops = not is_pair(x) if self.self_loops is None else self.self_loops
-        out = self.attend(
-            block, score, (src, self.split_heads(h)), dst, self_loops=loops, train=train
+        return self.attend(
+            block, score, (src, self.split_heads(h)), dst, self_loops=loops, bias=True, train=train
         )
-        return add_zero_bias(self, out)

@@ -6,7 +6,7 @@ import jax
 from nearhop.graph.block import Block
 from nearhop.nn.attention import Attention
 from nearhop.nn.inputs import Features, is_pair, receiver_rows, sender_rows
-from nearhop.nn.linear import Linear, add_zero_bias, glorot
+from nearhop.nn.linear import Linear, glorot
 
 
 class GATv2Conv(Attention):
@@ -32,5 +32,4 @@ class GATv2Conv(Attention):
         src = transform(sender_rows(x, block), "linear_src")
         dst = transform(receiver_rows(x, block), "linear_dst")
         loops = not is_pair(x) if self.self_loops is None else self.self_loops
-        out = self.attend(block, score, src, dst, self_loops=loops, train=train)
-        return add_zero_bias(self, out)
+        return self.attend(block, score, src, dst, self_loops=loops, bias=True, train=train)

@@ -1,5 +1,6 @@
 """Linear maps in full precision, initialised as PyTorch's are."""
 
+import math
 from dataclasses import dataclass
 
 import flax.linen as nn
@@ -12,6 +13,16 @@ glorot = nn.initializers.glorot_uniform(dtype=jnp.float32)
 def matmul(x: jax.Array, matrix: jax.Array) -> jax.Array:
     """`x @ matrix`. Left to their defaults, GPUs and TPUs would round float32 operands."""
     return jnp.matmul(x, matrix, precision=jax.lax.Precision.HIGHEST)
+
+
+def narrowing(matrix: jax.Array) -> jax.Array:
+    """`matrix` itself. If it has fewer columns than rows, its gradient is computed transposed.
+
+    That gradient is a product summed over all the nodes, which XLA runs about twice as fast on a
+    CPU with the narrow operand on the left. The barrier stops XLA from turning it back.
+    """
+    inputs, outputs = matrix.shape
+    return jax.lax.optimization_barrier(matrix.T).T if outputs < inputs else matrix
 
 
 @dataclass(frozen=True)
@@ -51,9 +62,10 @@ class Linear(nn.Module):
 
         kernel = self.param("kernel", self.kernel_init or uniform, (inputs, self.features))
         bias = self.param("bias", uniform, (self.features,)) if self.use_bias else None
-        return Affine(kernel, bias)
+        return Affine(narrowing(kernel), bias)
 
 
 def add_zero_bias(module: nn.Module, x: jax.Array) -> jax.Array:
     """`x` plus a new parameter of `module`, named "bias", that starts at 0."""
-    return x + module.param("bias", nn.initializers.zeros, x.shape[-1:], jnp.float32)
+    bias = module.param("bias", nn.initializers.zeros, (math.prod(x.shape[1:]),), jnp.float32)
+    return x + bias.reshape(x.shape[1:])

@@ -7,6 +7,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
 from nearhop.errors import NearhopError
 from nearhop.graph.block import Block
@@ -115,5 +116,24 @@ class Stack(nn.Module):
             out = BatchNorm(name=f"norm_{i}")(out, block, train)
         elif self.norm == "layer":
             out = LayerNorm(name=f"norm_{i}")(out)
-        out = ACTIVATIONS[self.activation](out)
-        return Dropout(self.dropout, name=f"dropout_{i}")(out, block, train)
+        dropout = Dropout(self.dropout, name=f"dropout_{i}")
+        result = dropout(ACTIVATIONS[self.activation](out), block, train)
+        if self.activation == "relu":
+            return _rectified(out, result, 1 / (1 - self.dropout) if train else 1.0)
+        return result
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _rectified(x: jax.Array, result: jax.Array, gain: float) -> jax.Array:
+    """`result`, which must be `gain * x` where it is positive and 0 elsewhere.
+
+    The derivative is read off `result`, which the next layer keeps anyway. So the backward pass
+    holds no `x`, and draws no dropout mask again.
+    """
+    return result
+
+
+@_rectified.defjvp
+def _rectified_jvp(gain: float, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    result = primals[1]
+    return result, jnp.where(result > 0, tangents[0] * gain, 0)

@@ -23,5 +23,5 @@ class TransformerConv(Attention):
 
         src, dst = sender_rows(x, block), receiver_rows(x, block)
         pairs, queries = (transform(src, "key"), transform(src, "value")), transform(dst, "query")
-        out = self.attend(block, score, pairs, queries, self_loops=False, train=train)
+        out = self.attend(block, score, pairs, queries, self_loops=False, bias=False, train=train)
         return out + Linear(out.shape[1], name="root")(dst)
