@@ -11,3 +11,7 @@ class UnsupportedError(NearhopError):
 
 class DivergedError(NearhopError):
     """The training loss stopped being finite."""
+
+
+class PartialBlockError(NearhopError):
+    """A block that holds only part of the graph was asked for something that needs all of it."""

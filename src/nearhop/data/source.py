@@ -1,7 +1,6 @@
 """A graph's arrays as a file has them, converted and validated a piece at a time."""
 
 import mmap
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -51,11 +50,7 @@ class Source:
     def ends(self, start: int = 0, stop: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The senders and receivers of a range of edges."""
         senders, receivers = (_rows(self.arrays[name], start, stop) for name in ENDS)
-        try:
-            check_edges(senders, receivers, self.num_nodes, self.num_nodes)
-        except NearhopError as error:  # It counts edges from the start of the range.
-            message = re.sub(r"^edge (\d+)", lambda at: f"edge {start + int(at[1])}", str(error))
-            raise NearhopError(message) from None
+        check_edges(senders, receivers, self.num_nodes, self.num_nodes, first_edge=start)
         return np.ascontiguousarray(senders, np.int32), np.ascontiguousarray(receivers, np.int32)
 
     def rows(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:

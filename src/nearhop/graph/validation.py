@@ -15,14 +15,19 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
-def check_edges(senders: Any, receivers: Any, num_senders: int, num_receivers: int) -> None:
+def check_edges(
+    senders: Any, receivers: Any, num_senders: int, num_receivers: int, first_edge: int = 0
+) -> None:
     """Require two integer vectors of one length, whose ids (unless traced) name existing nodes."""
     if senders.ndim != 1 or senders.shape != receivers.shape:
         raise NearhopError(
             f"senders and receivers have shapes {senders.shape} and {receivers.shape}; "
             "give two vectors with one entry for each edge"
         )
-    for end, ids, count in (("sender", senders, num_senders), ("receiver", receivers, num_receivers)):
+    for end, ids, count in (
+        ("sender", senders, num_senders),
+        ("receiver", receivers, num_receivers),
+    ):
         if not 0 <= count <= MAX_ID:
             raise NearhopError(f"the number of nodes is {count}; it must be from 0 to {MAX_ID}")
         if ids.size and not np.issubdtype(ids.dtype, np.integer):
@@ -32,8 +37,8 @@ def check_edges(senders: Any, receivers: Any, num_senders: int, num_receivers: i
             if ids.min() < 0 or ids.max() >= count:
                 edge = np.argmax((ids < 0) | (ids >= count))
                 raise NearhopError(
-                    f"edge {edge} names {end} {ids[edge]}, but there are {count} nodes, numbered "
-                    "from 0; correct the edge or the number of nodes"
+                    f"edge {first_edge + edge} names {end} {ids[edge]}, but there are {count} "
+                    "nodes, numbered from 0; correct the edge or the number of nodes"
                 )
 
 
@@ -47,7 +52,7 @@ def check_rows(name: str, tree: Any, rows: int, of: str) -> None:
 
 
 def check_finite(name: str, tree: Any, of: str, first_row: int = 0) -> None:
-    """Refuse NaN and infinity. `first_row` is the number of the first row, in a piece of a table."""
+    """Refuse NaN and infinity. `first_row` numbers the first row, in a piece of a table."""
     for leaf in map(np.asarray, jax.tree.leaves(tree)):
         if not (np.issubdtype(leaf.dtype, np.number) or leaf.dtype in (bool, jax.numpy.bfloat16)):
             raise NearhopError(f"{name} has type {leaf.dtype}; convert it to numbers")

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from nearhop.errors import NearhopError
+from nearhop.graph.validation import is_traced
 
 SPLITS = ("auto", "row", "nnz", "merge")
 PADDING = 64
@@ -36,10 +37,11 @@ class Layout(NamedTuple):
         return jnp.zeros_like(self.order).at[self.order].set(jnp.diff(self.offsets))
 
 
-def group(rows: Any, neighbours: Any, count: int, split: str) -> Layout:
+def group(rows: Any, neighbours: Any, count: int, split: str, ids: Any = None) -> Layout:
     """Lay out edges by `rows`, keeping their order within a row. Row `count` means no row.
 
-    Takes NumPy or traced int32 arrays, and returns the same kind.
+    Takes NumPy or traced int32 arrays, and returns the same kind. `ids` are the edges' rows in the
+    edge data, by default their places in this list.
     """
     xp = np if isinstance(rows, np.ndarray) else jnp
     edges = xp.arange(len(rows), dtype=np.int32)
@@ -53,7 +55,22 @@ def group(rows: Any, neighbours: Any, count: int, split: str) -> Layout:
         keys.sort()
         rows, edges = (keys >> 32).astype(np.int32), keys.astype(np.int32)
     offsets = xp.searchsorted(rows, xp.arange(count + 1, dtype=np.int32)).astype(np.int32)
-    return from_rows(xp.arange(count, dtype=np.int32), offsets, neighbours[edges], edges, split)
+    slots = neighbours.take(edges), edges if ids is None else ids.take(edges)
+    return from_rows(xp.arange(count, dtype=np.int32), offsets, *slots, split)
+
+
+def ungrouped(layout: Layout) -> tuple[Any, Any, Any]:
+    """Each slot's row, neighbour and edge. A slot that no row owns gets the number of rows.
+
+    The arrays are NumPy's unless the layout is traced.
+    """
+    xp: Any = jnp if is_traced(layout) else np
+    order, offsets, neighbours, edges, _ = map(xp.asarray, layout)
+    slots = len(neighbours) - PADDING
+    size = {"total_repeat_length": slots} if xp is jnp else {}
+    counts = xp.diff(offsets, append=np.int32(slots))
+    rows = xp.repeat(xp.append(order, np.int32(len(order))), counts, **size)
+    return rows, neighbours[:slots], edges[:slots]
 
 
 def reordered(layout: Layout, positions: np.ndarray, split: str) -> Layout:

@@ -24,7 +24,7 @@ def run_stages(traced: Traced, stages: Stages, loop: EdgeLoop, sides: dict[str, 
 
     @cache
     def has_edges(end: str) -> jax.Array:
-        layout, loops = sides[end]
+        layout, loops, _ = sides[end]
         return (layout.counts() > 0) | (loops[:, 0] >= 0 if loop.loops else False)
 
     @cache
@@ -32,7 +32,9 @@ def run_stages(traced: Traced, stages: Stages, loop: EdgeLoop, sides: dict[str, 
         # The edge loop never reads a row that has no edge. Work moved out of the loop does, and
         # a NaN made there would spread through the gradient; so such rows borrow another's value.
         array, end = traced.arrays[node], node.params["scope"]
-        if end == SHARED or not len(array) or jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
+        if end == SHARED or sides[end].layout is None:
+            return array
+        if not len(array) or jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
             return array
         spare = jax.lax.stop_gradient(array[jnp.argmax(has_edges(end))])
         return _where_rows(has_edges(end), array, spare)

@@ -11,7 +11,7 @@ import numpy as np
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
 from nearhop.graph.validation import check_graph
-from nearhop.kernels.adjacency import adjacency
+from nearhop.kernels.build import adjacency
 from nearhop.nn.stack import check_choice, check_count
 
 KERNELS = ("auto", "xla", "jit")

@@ -1,10 +1,9 @@
 """Generated kernels on the CPU: a sweep becomes one custom call to code made for its widths."""
 
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 
 import jax
@@ -21,8 +20,9 @@ from nearhop.kernels.dataflow import EDGE, SHARED
 from nearhop.kernels.layout import PADDING, Layout
 from nearhop.kernels.spec import NEIGHBOUR, ROW, Sweep
 
-K = lambda n, d: int(os.environ.get(n, d))
 _LINE = 64
+_LINES_AHEAD = 256
+"""Cache lines to have on their way: enough to hide the latency of main memory."""
 _WORK_PER_THREAD = 100_000
 """Instructions that are worth waking another thread for."""
 _HUGE_PAGE, _MADV_HUGEPAGE = 2**21, 14
@@ -63,7 +63,7 @@ def run(
         ],
         input_output_aliases={len(args) + i: first_mapped + i for i in range(len(zeros))},
     )(*args, *zeros)
-    return [*outputs[:first_summed], *(partial.sum(0) for partial in outputs[first_summed:])]
+    return [*outputs[:first_summed], *(parts.sum(0) for parts in outputs[first_summed:])]
 
 
 @lru_cache(64)
@@ -75,7 +75,7 @@ def _body(sweep: Sweep, dtypes: tuple[np.dtype, ...], lanes: int) -> Body:
 def generate(sweep: Sweep, dtypes: tuple[np.dtype, ...], processor: native.Processor) -> Kernel:
     """The LLVM module that runs `sweep` on operands of `dtypes`, for any graph."""
     body = _body(sweep, dtypes, processor.lanes)
-    tiles = body.tiles(K("TILE", processor.registers // 2))
+    tiles = body.tiles(processor.registers // 2)
     starts = [0, *accumulate(scratch_bytes(body, tile) for tile in tiles)]
 
     def emit(f: Function, arrays: Arrays, index: int, task: Int) -> TileLoops:
@@ -91,7 +91,7 @@ def generate(sweep: Sweep, dtypes: tuple[np.dtype, ...], processor: native.Proce
     for i, tile in enumerate(tiles):
         with work.when((item // tasks).equals(i)):
             loops = emit(work, arrays, i, item % tasks)
-            loops.sweep_rows(lambda _, slot, tile=tile: _prefetch(work, arrays, tile, slot))
+            loops.sweep_rows(partial(_prefetch, work, arrays, tile))
 
     main = Function(f"internal void @main(ptr %frame) {_ATTRIBUTES}")
     arrays = _arrays(main, body)
@@ -127,26 +127,25 @@ def _arrays(f: Function, body: Body) -> Arrays:
     return Arrays(*args[:fixed], scratch, dict(buffers))
 
 
-def _prefetch(f: Function, arrays: Arrays, tile: Tile, slot: Int) -> None:
+def _prefetch(f: Function, arrays: Arrays, tile: Tile, _: Int, slot: Int) -> None:
     """Ask for the rows that a later edge will read. A prefetch of a bad address does nothing."""
     indices = {NEIGHBOUR: arrays.neighbours, EDGE: arrays.edges}
     spans = {buffer: span for buffer, span in tile.fetched.items() if buffer.scope in indices}
     lines = sum(-(-len(span) // _LINE) for span in spans.values())
-    ahead = slot + int(np.clip(K("AHEAD", 64) // max(lines, 1), K("MINAHEAD", 4), PADDING // 2))
+    ahead = slot + int(np.clip(_LINES_AHEAD // max(lines, 1), 8, PADDING - 1))
     for buffer, span in spans.items():
         row = f.read_index(indices[buffer.scope].data, ahead)
         start = f.offset(arrays.buffers[buffer].data, row * buffer.row_bytes)
-        offsets = list(span[::_LINE])[: K("LINES", 32)]
+        offsets = list(span[::_LINE])[:32]  # the processor follows a longer row by itself
         if buffer.row_bytes % _LINE and _LINE % buffer.row_bytes:  # rows straddle cache lines
             offsets.append(span[-1])
         for offset in offsets:
-            f.do(
-                f"call void @llvm.prefetch.p0(ptr {f.offset(start, offset)}, i32 0, i32 {K('LOC', 3)}, i32 1)"
-            )
+            address = f.offset(start, offset)
+            f.do(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 3, i32 1)")
 
 
 def _ask_for_huge_pages(f: Function, arrays: Arrays, body: Body) -> None:
-    """A large result is usually fresh memory, and faulting it in 4 KB at a time doubles the cost."""
+    """A large result is often fresh memory, which is slow to fault in 4 KB at a time."""
     for buffer in (buffer for buffer in body.results if buffer.scope == ROW):
         array = arrays.buffers[buffer]
         start = f.int(f"ptrtoint ptr {array.data} to i64")

@@ -11,6 +11,7 @@ from nearhop.kernels.backends.ffi import API, FRAME
 
 RUNTIME = f"""
 %Job = type {{ i64, i64, i64, i64, ptr }} ; next task, tasks done, users, tasks, call frame
+%Args = type {{ i64, ptr, ptr, ptr, ptr }}
 declare ptr @calloc(i64, i64)
 declare void @free(ptr)
 declare i32 @sched_yield()
@@ -54,15 +55,15 @@ define internal void @help(ptr %job) {{
 
 ; Call the API's function at `offset` on {{size, no extension, context, first, second}}.
 define internal i1 @ask(ptr %frame, i64 %offset, ptr %first, ptr %second) {{
-  %args = alloca {{ i64, ptr, ptr, ptr, ptr }}
+  %args = alloca %Args
   %at.api = getelementptr i8, ptr %frame, i64 {FRAME["api"]}
   %at.context = getelementptr i8, ptr %frame, i64 {FRAME["ctx"]}
   %api = load ptr, ptr %at.api
   %context = load ptr, ptr %at.context
-  %a = insertvalue {{ i64, ptr, ptr, ptr, ptr }} {{ i64 40, ptr null, ptr null, ptr null, ptr null }}, ptr %context, 2
-  %b = insertvalue {{ i64, ptr, ptr, ptr, ptr }} %a, ptr %first, 3
-  %c = insertvalue {{ i64, ptr, ptr, ptr, ptr }} %b, ptr %second, 4
-  store {{ i64, ptr, ptr, ptr, ptr }} %c, ptr %args
+  %a = insertvalue %Args {{ i64 40, ptr null, ptr null, ptr null, ptr null }}, ptr %context, 2
+  %b = insertvalue %Args %a, ptr %first, 3
+  %c = insertvalue %Args %b, ptr %second, 4
+  store %Args %c, ptr %args
   %at.function = getelementptr i8, ptr %api, i64 %offset
   %function = load ptr, ptr %at.function
   %error = call ptr %function(ptr %args)

@@ -1,0 +1,1 @@
+"""Execution-path pruning: blocks that hold only the paths that reach the targets."""
