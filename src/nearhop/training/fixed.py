@@ -1,6 +1,5 @@
 """Training on a batch that is the same at every step, as the whole graph is."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -36,18 +35,11 @@ def fixed_batch_trainer(
     def predict(batch: Batch, variables: Any) -> jax.Array:
         return predict_step(model, task, with_constant_features(batch), variables)
 
-    # XLA compiles each program in the background, while this thread traces the next.
-    with ThreadPoolExecutor() as pool:
-        start = jax.jit(partial(initial_state, model, task, optimizer))
-        traced = start.trace(training, np.uint32(seed))
-        shapes = traced.out_info
-        starter = pool.submit(traced.lower().compile)
-        stepping = hoist(step, training, shapes)
-        lowered = jax.jit(stepping.rest, donate_argnums=1).lower(stepping.values, shapes)
-        stepper = pool.submit(lowered.compile)
-        predicting = hoist(predict, evaluation, shapes.variables, share=stepping.values)
-        run_predict = jax.jit(predicting.rest).lower(predicting.values, shapes.variables).compile()
-    state, run_step = starter.result()(training, np.uint32(seed)), stepper.result()
+    state = jax.jit(partial(initial_state, model, task, optimizer))(training, np.uint32(seed))
+    stepping = hoist(step, training, state)
+    predicting = hoist(predict, evaluation, state.variables, share=stepping.values)
+    run_step = jax.jit(stepping.rest, donate_argnums=1).lower(stepping.values, state).compile()
+    run_predict = jax.jit(predicting.rest).lower(predicting.values, state.variables).compile()
 
     def evaluate(variables: Any) -> tuple[float | None, float | None]:
         return task.score(np.asarray(run_predict(predicting.values, variables)))
