@@ -1,0 +1,1 @@
+"""The benchmark command: suites of cells, the processes that measure them, and the tables."""

@@ -1,0 +1,63 @@
+"""nearhop's cells that use it as a library."""
+
+import jax
+import jax.numpy as jnp
+
+import nearhop
+from bench.drivers.problem import HEADS, Problem, random_rows, read_problem
+from bench.drivers.with_jax import PlainBlock
+from bench.measure import Work, timed
+from nearhop import nn
+
+MODELS = {"gcn": nn.GCN, "sage": nn.SAGE, "gat": nn.GAT}
+LAYERS = {
+    "gatv2": lambda width: nn.GATv2Conv(width // HEADS, HEADS),
+    "transformer": lambda width: nn.TransformerConv(width // HEADS, HEADS),
+    "edge_conv": nn.EdgeConv,
+    "gine": nn.GINEConv,
+    "gated": nn.ResGatedGraphConv,
+}
+
+
+def _adjacency(problem: Problem) -> tuple[nearhop.Block, float]:
+    jax.devices()  # Starting JAX is no part of building a graph.
+    return timed(lambda: jax.block_until_ready(nearhop.adjacency(*problem.edges, problem.nodes)))
+
+
+def aggregate(graph: str, width: int, weighted: bool) -> Work:
+    problem = read_problem(graph)
+    adj, seconds = _adjacency(problem)
+    x = jnp.array(random_rows(problem.nodes, width))
+    weights = jnp.array(random_rows(problem.edges.shape[1])) if weighted else None
+    return Work(lambda: nearhop.aggregate(adj, x, weights=weights).block_until_ready(), seconds)
+
+
+def inference(graph: str, model: str, layers: int, hidden: int) -> Work:
+    problem = read_problem(graph)
+    adj, seconds = _adjacency(problem)
+    network, x = MODELS[model](problem.classes, layers, hidden), jnp.array(problem.x)
+    variables = jax.jit(network.init)(jax.random.key(0), x, [adj] * layers)
+    apply = jax.jit(lambda variables, x, adj: network.apply(variables, x, [adj] * layers))
+    return Work(lambda: apply(variables, x, adj).block_until_ready(), seconds)
+
+
+def layer(graph: str, name: str, width: int, plain: bool = False) -> Work:
+    """A layer's output and gradients. With `plain`, the same module runs on plain JAX."""
+    problem = read_problem(graph)
+    if plain:
+        edges = problem.edges_by_receiver(self_loops=name == "gatv2")
+        block = PlainBlock(*jnp.asarray(edges), problem.nodes)
+    else:
+        block, _ = _adjacency(problem)
+    module = LAYERS[name](width)
+    x, cotangent = (jnp.array(random_rows(problem.nodes, width, seed=seed)) for seed in (0, 1))
+    extra = [jnp.array(random_rows(problem.edges.shape[1], width))] if name == "gine" else []
+    variables = jax.jit(module.init)(jax.random.key(0), x, block, *extra)
+
+    @jax.jit
+    def both_ways(variables: dict, x: jax.Array, cotangent: jax.Array, *fixed: object) -> tuple:
+        out, backward = jax.vjp(lambda *free: module.apply(*free, *fixed), variables, x)
+        return out, backward(cotangent)
+
+    inputs = jax.block_until_ready((variables, x, cotangent, block, *extra))
+    return Work(lambda: jax.block_until_ready(both_ways(*inputs)))

@@ -1,0 +1,89 @@
+"""PyG's cells: a sparse adjacency where a layer can fuse over one, and sorted edges elsewhere."""
+
+import torch
+from torch.nn import Linear, ReLU, Sequential, functional
+from torch_geometric import nn, transforms
+from torch_geometric.datasets import Planetoid
+from torch_sparse import SparseTensor
+
+from bench.drivers.problem import DROPOUT, HEADS, LEARNING_RATE, Problem, random_rows, read_problem
+from bench.drivers.torch_network import Network, inferring, training
+from bench.measure import Work, timed
+
+# The attention layers get their self loops with the edges, which spares adding them on each call.
+CONVS = {
+    "gcn": lambda inputs, outputs, _: nn.GCNConv(inputs, outputs, cached=True),
+    "sage": lambda inputs, outputs, _: nn.SAGEConv(inputs, outputs),
+    "gat": lambda inputs, outputs, h: nn.GATConv(inputs, outputs // h, h, add_self_loops=False),
+}
+LAYERS = {
+    "gatv2": lambda width: nn.GATv2Conv(width, width // HEADS, HEADS, add_self_loops=False),
+    "transformer": lambda width: nn.TransformerConv(width, width // HEADS, HEADS),
+    "edge_conv": lambda width: nn.EdgeConv(Sequential(Linear(2 * width, width), ReLU())),
+    "gine": lambda width: nn.GINEConv(
+        Sequential(Linear(width, width), ReLU(), Linear(width, width))
+    ),
+    "gated": lambda width: nn.ResGatedGraphConv(width, width),
+}
+
+
+def _sparse(edges: torch.Tensor, nodes: int) -> SparseTensor:
+    return SparseTensor(row=edges[1].long(), col=edges[0].long(), sparse_sizes=(nodes, nodes))
+
+
+def _edge_index(problem: Problem, self_loops: bool) -> torch.Tensor:
+    return torch.from_numpy(problem.edges_by_receiver(self_loops)).long()
+
+
+def _network(problem: Problem, backward: bool, model: str, layers: int, hidden: int) -> Network:
+    def build() -> torch.Tensor | SparseTensor:
+        if model == "gat":
+            return _edge_index(problem, self_loops=True)
+        sparse = _sparse(torch.from_numpy(problem.edges), problem.nodes)
+        return sparse.fill_cache_() if backward else sparse
+
+    adj, seconds = timed(build)
+    convs = torch.nn.ModuleList(CONVS[model](*s) for s in problem.layer_shapes(layers, hidden))
+    return Network(convs, lambda i, h: convs[i](h, adj), torch.from_numpy(problem.x), seconds)
+
+
+def epoch(graph: str, **network: object) -> Work:
+    problem = read_problem(graph)
+    rows, labels = map(torch.from_numpy, (problem.train, problem.y[problem.train]))
+    return training(_network(problem, True, **network), rows, labels)
+
+
+def inference(graph: str, **network: object) -> Work:
+    return inferring(_network(read_problem(graph), False, **network))
+
+
+def layer(graph: str, name: str, width: int) -> Work:
+    problem = read_problem(graph)
+    edges, module = _edge_index(problem, self_loops=name == "gatv2"), LAYERS[name](width)
+    x, cotangent = (torch.tensor(random_rows(problem.nodes, width, seed=seed)) for seed in (0, 1))
+    extra = [torch.tensor(random_rows(edges.shape[1], width))] if name == "gine" else []
+    free = [x.requires_grad_(), *module.parameters()]
+    return Work(lambda: torch.autograd.grad(module(x, edges, *extra), free, cotangent))
+
+
+def cora_gcn(root: str, epochs: int) -> dict:
+    """The recipe `cora-gcn`, evaluated after each epoch. `root`/Cora/raw has Planetoid's files."""
+    data = Planetoid(root, "Cora", pre_transform=transforms.NormalizeFeatures())[0]
+    adj, classes = _sparse(data.edge_index, data.num_nodes), int(data.y.max()) + 1
+    first, second = CONVS["gcn"](data.num_features, 16, 1), CONVS["gcn"](16, classes, 1)
+    groups = [{"params": first.parameters(), "weight_decay": 5e-4}, {"params": second.parameters()}]
+    optimizer = torch.optim.Adam(groups, lr=LEARNING_RATE)
+
+    def network(train: bool) -> torch.Tensor:
+        h = first(functional.dropout(data.x, DROPOUT, train), adj).relu_()
+        return second(functional.dropout(h, DROPOUT, train), adj)
+
+    scores = []
+    for _ in range(epochs):
+        optimizer.zero_grad()
+        functional.cross_entropy(network(True)[data.train_mask], data.y[data.train_mask]).backward()
+        optimizer.step()
+        with torch.no_grad():
+            right = (network(False).argmax(1) == data.y).float()
+        scores.append([right[mask].mean().item() for mask in (data.val_mask, data.test_mask)])
+    return {"test_metric": max(scores, key=lambda pair: pair[0])[1]}
