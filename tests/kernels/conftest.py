@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import jax
 import pytest
+from kernels import gpu_emulator
 
 from nearhop.kernels import layout
 from nearhop.kernels.backends import ffi
@@ -38,6 +39,7 @@ def _avx2():
 
 BACKENDS = {"xla": lambda: _named("xla"), "jit": lambda: _named("jit"), "avx2": _avx2}
 """For each back end, a context that gives the value of `kernel` with which calls run on it."""
+BACKENDS |= gpu_emulator.BACKENDS
 
 
 @pytest.fixture(params=BACKENDS)

@@ -1,7 +1,7 @@
 """The one JAX primitive, `sweep`. Its back end is chosen when it is lowered for a platform."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -11,13 +11,13 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from nearhop.errors import NearhopError, UnsupportedError
-from nearhop.kernels.backends import cpu, xla
+from nearhop.kernels.backends import cpu, cuda, gpu, verdict, xla
 from nearhop.kernels.dataflow import SHARED
 from nearhop.kernels.layout import Layout
 from nearhop.kernels.spec import Sweep
 
 KERNELS = ("auto", "xla", "jit")
-_GENERATORS = {"cpu": cpu}
+_GENERATORS: dict[str, Any] = {"cpu": cpu, "cuda": gpu.Gpu()}
 
 sweep_p = core.Primitive("sweep")
 sweep_p.multiple_results = True
@@ -46,7 +46,8 @@ def run(
 
 def choose_backend(sweep: Sweep, kernel: str, platform: str) -> tuple[str, str]:
     """The back end, "jit" or "xla", and why `auto` fell back, if it was the message's doing."""
-    if kernel == "xla" or (kernel == "auto" and platform != "cpu"):
+    platform = "cuda" if platform == "gpu" else platform  # a device's word for it
+    if kernel == "xla" or (kernel == "auto" and not _generates_by_default(platform)):
         return "xla", ""
     if platform not in _GENERATORS:
         raise UnsupportedError(f"there are no generated kernels for {platform}; use kernel='auto'")
@@ -59,15 +60,24 @@ def choose_backend(sweep: Sweep, kernel: str, platform: str) -> tuple[str, str]:
     return "jit", ""
 
 
-def backends_used(jaxpr: Any, platform: str) -> set[str]:
-    """The back ends on which the sweeps of a traced program will run."""
-    used = set()
+def _generates_by_default(platform: str) -> bool:
+    if platform == "cuda" and (cards := set(cuda.cards())):
+        return all(map(verdict.prefers_generated, cards))
+    return platform == "cpu"
+
+
+def sweeps_in(jaxpr: Any) -> Iterator[tuple[Sweep, str]]:
+    """Each sweep of a traced program, and the kernel that it asks for."""
     for eqn in getattr(jaxpr, "jaxpr", jaxpr).eqns:
         if eqn.primitive is sweep_p:
-            used.add(choose_backend(eqn.params["sweep"], eqn.params["kernel"], platform)[0])
+            yield eqn.params["sweep"], eqn.params["kernel"]
         for inner in core.jaxprs_in_params(eqn.params):
-            used |= backends_used(inner, platform)
-    return used
+            yield from sweeps_in(inner)
+
+
+def backends_used(jaxpr: Any, platform: str) -> set[str]:
+    """The back ends on which the sweeps of a traced program will run."""
+    return {choose_backend(sweep, kernel, platform)[0] for sweep, kernel in sweeps_in(jaxpr)}
 
 
 @cache

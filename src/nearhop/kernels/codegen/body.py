@@ -47,13 +47,17 @@ class Store:
 
 @dataclass(frozen=True)
 class State:
-    """One register of a row's state: at first, after an edge, and merged with `other`."""
+    """One register of a row's state: at first, after an edge, and merged with `other`.
+
+    Only the first `count` lanes matter.
+    """
 
     now: Reg
     other: Reg
     first: Reg
     after_edge: Reg
     merged: Reg
+    count: int
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,8 @@ class Body:
         lowered = iter(tensors.lower(machine, [node for nodes in groups for node in nodes], known))
         *states, rows, edges, sums = ([next(lowered) for _ in nodes] for nodes in groups)
         columns = ([reg for tensor in group for reg in tensor.pack()] for group in states)
-        self._states = {state.now: state for state in map(State, *columns)}
+        counts = [count for node in groups[0] for _, count in self._spans(node.size)]
+        self._states = {state.now: state for state in map(State, *columns, counts)}
 
         self.results: list[Buffer] = []
         self._stores: list[Store] = []

@@ -106,15 +106,18 @@ class Function:
 
     @contextmanager
     def count(
-        self, start: Operand, go_on: Callable[[Int], Int], step: Operand = 1
+        self,
+        start: Operand,
+        go_on: Callable[[Int], Int],
+        after: Callable[[Int], Int] = lambda index: index + 1,
     ) -> Iterator[Int]:
-        """for (i = start; go_on(i); i += step)"""
+        """for (i = start; go_on(i); i = after(i))"""
         counter, test, body, end = self.slot("i64"), self._fresh(), self._fresh(), self._fresh()
         self.do(f"store i64 {start}, ptr {counter}\nbr label %{test}\n{test}:")
         index = self.int(f"load i64, ptr {counter}")
         self.do(f"br i1 {go_on(index)}, label %{body}, label %{end}\n{body}:")
         yield index
-        self.do(f"store i64 {index + step}, ptr {counter}\nbr label %{test}\n{end}:")
+        self.do(f"store i64 {after(index)}, ptr {counter}\nbr label %{test}\n{end}:")
 
 
 _INTRINSIC = re.compile(r"call (.+?) (@llvm\.[\w.]+)\((.*)\)")

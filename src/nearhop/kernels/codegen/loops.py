@@ -9,10 +9,9 @@ contents of a layout can take a kernel out of bounds.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import accumulate
 
-import numpy as np
-
-from nearhop.kernels.codegen.body import TASK, Body, Buffer, Store, Tile
+from nearhop.kernels.codegen.body import TASK, Body, Buffer, State, Store, Tile
 from nearhop.kernels.codegen.function import Function, Int, Operand
 from nearhop.kernels.codegen.registers import EACH_ROW, ONCE, Reg, Scope
 from nearhop.kernels.dataflow import EDGE, SHARED
@@ -20,6 +19,7 @@ from nearhop.kernels.layout import PADDING
 from nearhop.kernels.spec import NEIGHBOUR, ROW, Sweep
 
 _NEGATIVE = 2**31
+_ALIGNMENT = 16
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,11 @@ class Arrays:
 
 def scratch_bytes(body: Body, tile: Tile) -> int:
     """The room that a task needs for the pieces of its first row and of its last."""
-    return 2 * sum(body.machine.lanes * state.now.dtype.itemsize for state in tile.states)
+    return 2 * sum(map(_room, tile.states))
+
+
+def _room(state: State) -> int:
+    return -(-state.count * state.now.dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
 
 
 class TileLoops:
@@ -71,7 +75,7 @@ class TileLoops:
 
     def sweep_rows(self, look_ahead: Callable[[Int, Int], None] = lambda *_: None) -> None:
         """The task itself. `look_ahead(position, slot)` is called at each edge, to prefetch."""
-        f, tile, machine = self.f, self.tile, self.body.machine
+        f, tile = self.f, self.tile
         roots = [*(state.after_edge for state in tile.states), *(s.value for s in tile.on_edge)]
         outer = Scope(f, self._pointers({SHARED: 0}))
         outer.compute(roots, ONCE)
@@ -105,34 +109,53 @@ class TileLoops:
             with f.when(whole):
                 self._store(in_row.inner(self._state()), tile.on_row)
             with f.when(~whole):
-                values = self._state().values()
-                pieces = self._piece(self.task, ends_here.choose(0, 1))
-                for value, (dtype, address) in zip(values, pieces, strict=True):
-                    machine.store(f, address, value, machine.lanes, dtype)
+                self._write_piece(ends_here.choose(0, 1))
 
-    def merge_pieces(self) -> None:
-        """Finish the task's first row if it began in an earlier task. All tasks must have run."""
+    def bundle_pieces(self, bundle: int) -> None:
+        """In the last task of each `bundle`, join to its second piece the others' of that row.
+
+        This shortens the chain of a hub's pieces that `merge_pieces` walks.
+        """
+        with self.f.when((self.task % bundle).equals(bundle - 1)):
+            self._join(1, self.last_row, self.task - (bundle - 1), lambda task: task - 1)
+            self._write_piece(1)
+
+    def merge_pieces(self, bundle: int = 1) -> None:
+        """Finish the task's first row if it began in an earlier task.
+
+        All tasks must have run, and then `bundle_pieces` too if `bundle` is more than 1.
+        """
+
+        def before(task: Int) -> Int:
+            return task - (task % bundle).equals(bundle - 1).choose(bundle, 1)
+
+        begun = self._offset(self.first_row) < self.first_slot
+        with self.f.when(begun & (self.first_row < self.last_row)):
+            self._join(0, self.first_row, 0, before)
+            at_row = self._pointers({ROW: self._row(self.first_row)})
+            self._store(Scope(self.f, at_row | self._state()), self.tile.on_row)
+
+    def _join(
+        self, which: int, position: Int, earliest: Operand, before: Callable[[Int], Int]
+    ) -> None:
+        """Make the state this task's piece `which`, merged with earlier ones of the same row."""
         f, states, machine = self.f, self.tile.states, self.body.machine
 
         def read(task: Int, which: int) -> list[str]:
             pointer = machine.symbol(ONCE)
             return [
-                Scope(f, {pointer: address})[machine.load(pointer, 0, machine.lanes, dtype)]
-                for dtype, address in self._piece(task, which)
+                Scope(f, {pointer: address})[machine.load(pointer, 0, state.count, state.now.dtype)]
+                for state, address in zip(states, self._piece(task, which), strict=True)
             ]
 
-        def goes_on_into_this_row(task: Int) -> Int:
-            return (task < self.task) & self._cut(task + 1)[0].equals(self.first_row)
+        def ends_in_the_row(task: Int) -> Int:
+            return (task < self.task) & ~(task < earliest) & self._cut(task + 1)[0].equals(position)
 
-        begun = self._offset(self.first_row) < self.first_slot
-        with f.when(begun & (self.first_row < self.last_row)):
-            now = [state.now for state in states]
-            self._set_state(Scope(f, dict(zip(now, read(self.task, 0), strict=True))), now)
-            with f.count(self.task - 1, goes_on_into_this_row, -1) as earlier:
-                others = dict(zip((state.other for state in states), read(earlier, 1), strict=True))
-                self._set_state(Scope(f, self._state() | others), (s.merged for s in states))
-            at_row = self._pointers({ROW: self._row(self.first_row)})
-            self._store(Scope(f, at_row | self._state()), self.tile.on_row)
+        now = [state.now for state in states]
+        self._set_state(Scope(f, dict(zip(now, read(self.task, which), strict=True))), now)
+        with f.count(self.task - 1, ends_in_the_row, before) as earlier:
+            others = dict(zip((state.other for state in states), read(earlier, 1), strict=True))
+            self._set_state(Scope(f, self._state() | others), (s.merged for s in states))
 
     def _cut(self, index: Int) -> tuple[Int, Int]:
         position, slot = (self.f.read_index(self.arrays.cuts.data, index * 2 + i) for i in range(2))
@@ -171,12 +194,15 @@ class TileLoops:
             address = self.f.offset(scope[store.buffer.pointer], store.start * dtype.itemsize)
             self.body.machine.store(self.f, address, value, store.count, dtype)
 
-    def _piece(self, task: Int, which: Operand) -> list[tuple[np.dtype, str]]:
-        """The type and the address of each state register in a task's first or second piece."""
-        half = scratch_bytes(self.body, self.tile) // 2
-        base = self.f.offset(self.scratch(task), which * half)
-        places, offset = [], 0
-        for state in self.tile.states:
-            places.append((state.now.dtype, self.f.offset(base, offset)))
-            offset += self.body.machine.lanes * state.now.dtype.itemsize
-        return places
+    def _write_piece(self, which: Operand) -> None:
+        values = self._state()
+        for state, address in zip(self.tile.states, self._piece(self.task, which), strict=True):
+            self.body.machine.store(
+                self.f, address, values[state.now], state.count, state.now.dtype
+            )
+
+    def _piece(self, task: Int, which: Operand) -> list[str]:
+        """The address of each state register in a task's first or second piece."""
+        *starts, size = accumulate(map(_room, self.tile.states), initial=0)
+        base = self.f.offset(self.scratch(task), which * size)
+        return [self.f.offset(base, start) for start in starts]

@@ -63,9 +63,9 @@ class Reg:
 
     def __add__(self, other: Any) -> "Reg":
         # Whether a product is fused depends on these two registers alone, so a message has the
-        # same bits in every kernel that computes it, and tied maxima are found again.
+        # same bits in every kernel of as many lanes, and tied maxima are found again.
         for product, rest in ((self.like(other), self), (self, other)):
-            if product.code.startswith("fmul"):
+            if self.machine.fuses and product.code.startswith("fmul"):
                 return product.args[0].call("fmuladd", product.args[1], rest)
         return self.binary("fadd", "add", "add", other)
 
@@ -147,10 +147,12 @@ class Machine(ABC):
     Attributes:
         lanes: How many numbers a register holds.
         vector: How many of them one thread holds: all, on a CPU.
+        fuses: Whether a sum with a product is rounded once.
     """
 
     lanes: int
     vector: int
+    fuses = True
 
     def __init__(self) -> None:
         self._made: dict[Any, Reg] = {}
