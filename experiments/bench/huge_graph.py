@@ -54,10 +54,12 @@ def _write_member(
 
 
 def _edge_pieces(path: Path) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    # Python 3.12 seeks to the wrong place when two open members share one archive.
     with (
         zipfile.ZipFile(path) as archive,
+        zipfile.ZipFile(path) as again,
         archive.open("edge_index.npy") as senders,
-        archive.open("edge_index.npy") as receivers,
+        again.open("edge_index.npy") as receivers,
     ):
         npy.read_magic(senders)
         (_, edges), *_ = npy.read_array_header_1_0(senders)

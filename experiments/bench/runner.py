@@ -32,7 +32,7 @@ def run_suite(
         results[row.label] = {cell: _measure(row, cell) for cell in cells}
         for table in (table for table in tables if row in table.rows):
             texts = {c.title: c.text(row, results[row.label]) for c in table.columns}
-            shown = ", ".join(f"{title} {text}" for title, text in texts.items() if text)
+            shown = "; ".join(f"{title}: {text}" for title, text in texts.items() if text)
             print(f"{row.label} | {table.title} | {shown}", flush=True)
         record["tables"] = {table.title: summarise(table, results) for table in tables}
         (out / f"{name}.json").write_text(json.dumps(record, indent=1) + "\n")

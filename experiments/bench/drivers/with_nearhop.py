@@ -44,11 +44,11 @@ def inference(graph: str, model: str, layers: int, hidden: int) -> Work:
 def layer(graph: str, name: str, width: int, plain: bool = False) -> Work:
     """A layer's output and gradients. With `plain`, the same module runs on plain JAX."""
     problem = read_problem(graph)
+    edges = problem.edges_by_receiver(self_loops=plain and name == "gatv2")
     if plain:
-        edges = problem.edges_by_receiver(self_loops=name == "gatv2")
         block = PlainBlock(*jnp.asarray(edges), problem.nodes)
     else:
-        block, _ = _adjacency(problem)
+        block = nearhop.adjacency(*edges, problem.nodes)
     module = LAYERS[name](width)
     x, cotangent = (jnp.array(random_rows(problem.nodes, width, seed=seed)) for seed in (0, 1))
     extra = [jnp.array(random_rows(problem.edges.shape[1], width))] if name == "gine" else []
