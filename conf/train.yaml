@@ -7,6 +7,8 @@ defaults:
 
 seed: 0
 kernel: auto              # auto, xla or jit
+prune: auto               # auto, both, backward or none
+paths: prepared           # prepared once, or on_the_fly in every step
 
 train:
   epochs: 200

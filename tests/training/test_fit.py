@@ -67,7 +67,9 @@ def test_models_learn_and_report_the_accuracy_of_their_variables(model):
     right = np.asarray(node_outputs(model, result.variables, GRAPH)).argmax(1) == GRAPH.y
     assert result.val_metric == right[GRAPH.val_mask].mean()
     assert result.test_metric == right[GRAPH.test_mask].mean() > 0.75
-    assert (result.metric, result.kernel, result.notes) == ("accuracy", "jit", ())
+    assert (result.metric, result.kernel) == ("accuracy", "jit")
+    coupled = ("The model couples rows, so training keeps 1 of 2 layers whole.",)
+    assert result.notes == (coupled if model.norm == "batch" else ())
     assert len(result.losses) == 60
 
 

@@ -11,6 +11,7 @@ from nearhop.errors import NearhopError, PartialBlockError
 from nearhop.graph.block import Loops, Message
 from nearhop.graph.validation import check_rows, is_traced
 from nearhop.kernels.dataflow import RECEIVER, SENDER
+from nearhop.kernels.dense import matmul
 from nearhop.kernels.derivative import Active, EdgeLoop, Side
 from nearhop.kernels.layout import Layout, ungrouped
 from nearhop.kernels.message import trace_message
@@ -161,17 +162,14 @@ class Adjacency:
             block = replace(self, active=None) if rows is self.constant else self
             return block.propagate(message, *operands, reduce, loops=loops, loop_edge=ones)
 
-        def multiply(rows: jax.Array) -> jax.Array:
-            return jnp.matmul(rows, matrix, precision=jax.lax.Precision.HIGHEST)
-
         (before, after), fetch = matrix.shape, _FETCH_COST * len(self.by_receiver.neighbours)
         # A window's senders are multiplied once for all the windows.
         senders = self.num_senders if self.first is None else self.num_receivers
         aggregate_first = (fetch + self.num_receivers * after) * before
         multiply_first = (fetch + senders * before) * after
         if x is self.constant or aggregate_first < multiply_first:
-            return multiply(aggregate(x))
-        return aggregate(multiply(x))
+            return matmul(aggregate(x), matrix)
+        return aggregate(matmul(x, matrix))
 
     def _run(
         self,

@@ -1,4 +1,4 @@
-"""What the whole graph says of each node. A block keeps these for its senders, however it is cut."""
+"""What the whole graph says of each node. However a block is cut, it keeps its senders'."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self

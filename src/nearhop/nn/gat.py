@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from nearhop.graph.block import Block
+from nearhop.kernels.dense import matmul, narrowing
 from nearhop.nn.attention import Attention
 from nearhop.nn.inputs import Features, is_pair, receiver_rows, sender_rows
-from nearhop.nn.linear import Linear, glorot, matmul, narrowing
+from nearhop.nn.linear import Linear, glorot
 
 
 class GATConv(Attention):

@@ -5,8 +5,9 @@ import jax
 import jax.numpy as jnp
 
 from nearhop.graph.block import Block
+from nearhop.kernels.dense import matmul
 from nearhop.nn.inputs import Features, is_pair, receiver_rows, sender_rows
-from nearhop.nn.linear import Affine, Linear, matmul
+from nearhop.nn.linear import Affine, Linear
 
 
 class Isomorphism(nn.Module):

@@ -77,6 +77,10 @@ class Stack(nn.Module):
         """Whether, in training, an output also depends on nodes beyond `hops`."""
         return self.norm == "batch" and self.layers > 1
 
+    def coupled_layers(self, train: bool) -> int:
+        """How many layers, from the first, need every node. Those after them can be pruned."""
+        return self.layers - 1 if train and self.couples_rows else 0
+
     def width(self, i: int) -> int:
         """The width of layer `i`'s result."""
         return self.outputs if i == self.layers - 1 else self.hidden

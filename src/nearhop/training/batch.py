@@ -11,10 +11,8 @@ import numpy as np
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
 from nearhop.graph.validation import check_graph
-from nearhop.kernels.build import adjacency
-from nearhop.nn.stack import check_choice, check_count
-
-KERNELS = ("auto", "xla", "jit")
+from nearhop.kernels.build import whole_block
+from nearhop.nn.stack import check_count
 
 
 @jax.tree_util.register_pytree_node_class
@@ -58,16 +56,17 @@ def declares_hops(model: nn.Module) -> bool:
     return getattr(model, "hops", None) is not None
 
 
+def declares_reach(model: nn.Module) -> bool:
+    """Whether the model says which nodes can sway an output, as pruning needs."""
+    return declares_hops(model) and getattr(model, "couples_rows", None) is not None
+
+
 def whole_graph(model: nn.Module, graph: Graph, kernel: str = "auto") -> Batch:
     """Check the graph, and put it on the device as the block of every layer."""
-    check_choice("kernel", kernel, KERNELS)
     if graph.x is None:
         raise NearhopError("the graph has no node features; give a row for each node in x")
     check_graph(graph)
-    block = adjacency(graph.senders, graph.receivers, graph.num_nodes, kernel=kernel)
-    if graph.weights is not None:
-        block = block.with_weights(graph.weights)
-    x, block, edges = jax.device_put((graph.x, block, graph.edges))
+    x, block, edges = jax.device_put((graph.x, whole_block(graph, kernel), graph.edges))
     if declares_hops(model):
         check_count("the model's hops", model.hops, least=0)
         return Batch(x, (block,) * max(model.hops, 1), edges)

@@ -4,18 +4,24 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
 import jax
+import numpy as np
 import optax
+from flax.errors import FlaxError
 
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
-from nearhop.nn.stack import check_count
-from nearhop.training.batch import declares_hops, whole_graph, with_targets
+from nearhop.kernels.sweep import KERNELS
+from nearhop.nn.stack import check_choice, check_count
+from nearhop.training.batch import whole_graph
 from nearhop.training.fixed import fixed_batch_trainer
 from nearhop.training.loop import Epoch, train
+from nearhop.training.pruned import MODES, TIMINGS, Kept, pruned, unpruned
+from nearhop.training.step import initial_state
 from nearhop.training.task import Loss, node_classification
 
 
@@ -31,6 +37,8 @@ class Result:
         losses: The training loss of each epoch.
         parameters: How many numbers were trained.
         kernel: The back ends that really ran: "jit", "xla", "jit+xla", or "none".
+        prune: How training was really pruned: "both", "backward" or "none".
+        kept: For "training" and "evaluation", each layer's share of the "nodes" and "edges".
         epoch_seconds: The median over the later half of the epochs, without evaluation.
         setup_seconds: The time before the first epoch, with compilation.
         notes: What the run chose, a sentence each.
@@ -45,6 +53,8 @@ class Result:
     parameters: int
     kernel: str
     device: str
+    prune: str
+    kept: dict[str, Kept] = field(repr=False)
     epoch_seconds: float
     setup_seconds: float
     notes: tuple[str, ...]
@@ -65,6 +75,8 @@ def fit(
     patience: int | None = None,
     seed: int = 0,
     kernel: str = "auto",
+    prune: str = "auto",
+    paths: str = "prepared",
     on_epoch: Callable[[Epoch], None] | None = None,
 ) -> Result:
     """Train `model` to classify the nodes in `graph.train_mask`.
@@ -79,6 +91,9 @@ def fit(
         patience: Stop once this many epochs have brought no better validation metric.
         seed: Decides the initial parameters and every dropout mask.
         kernel: "auto", "xla" or "jit".
+        prune: Skip work that cannot reach the loss, in "both" passes, in the "backward" pass alone,
+            or in "none". "auto" takes the most that is exact for the model and worth its set-up.
+        paths: Find the paths to keep once ("prepared"), or inside every step ("on_the_fly").
         on_epoch: Called with an `Epoch` after each one.
 
     Raises:
@@ -89,12 +104,13 @@ def fit(
     optimizer = optax.adam(0.01) if optimizer is None else optimizer
     _check_arguments(model, graph, optimizer, loss)
     _check_schedule(epochs, eval_every, patience, seed)
+    check_choice("kernel", kernel, KERNELS)
+    check_choice("prune", prune, MODES)
+    check_choice("paths", paths, TIMINGS)
     whole = whole_graph(model, graph, kernel)
     task = node_classification(graph, loss)
 
     notes = []
-    if not declares_hops(model):
-        notes.append("The model declares no `hops`, so it runs unpruned on one device.")
     if not len(task.val):
         if patience is not None:
             raise NearhopError(
@@ -103,10 +119,19 @@ def fit(
         eval_every = epochs
         notes.append("There are no labelled validation nodes, so the last epoch counts as best.")
 
-    training = with_targets(whole, task.train, task.labels)
-    evaluation = with_targets(whole, task.held_out)
-    trainer, state = fixed_batch_trainer(model, task, optimizer, training, evaluation, seed)
-    del whole, training, evaluation  # frees the features, if only their aggregate is still read
+    state = jax.jit(partial(initial_state, model, task, optimizer))(whole, np.uint32(seed))
+    batches = pruned(model, whole, task, prune, paths)
+    try:
+        trainer = fixed_batch_trainer(model, task, optimizer, batches, state)
+    except (ValueError, TypeError, IndexError, FlaxError) as error:
+        if prune != "auto" or batches.kept == unpruned(whole, task).kept:
+            raise
+        why = " ".join(str(error).split())
+        batches = unpruned(whole, task, f"The model runs unpruned, as it fails when pruned: {why}")
+        trainer = fixed_batch_trainer(model, task, optimizer, batches, state)
+    notes += batches.notes
+    mode, kept = batches.mode, batches.kept
+    del whole, batches  # frees the features, if only their aggregate is still read
     device = state.step.devices().pop().device_kind
     setup_seconds = time.perf_counter() - start
 
@@ -128,6 +153,8 @@ def fit(
         parameters=sum(leaf.size for leaf in jax.tree.leaves(best.variables["params"])),
         kernel="+".join(sorted(trainer.kernels)) or "none",
         device=device,
+        prune=mode,
+        kept=kept,
         epoch_seconds=statistics.median(epoch.seconds for epoch in history[len(history) // 2 :]),
         setup_seconds=setup_seconds,
         notes=tuple(notes),

@@ -12,7 +12,8 @@ from nearhop.kernels.sweep import backends_used
 from nearhop.training.batch import Batch, with_constant_features
 from nearhop.training.hoist import hoist
 from nearhop.training.loop import Trainer
-from nearhop.training.step import State, initial_state, predict_step, train_step
+from nearhop.training.pruned import Batches
+from nearhop.training.step import State, predict_step, train_step
 from nearhop.training.task import NodeClassification
 
 
@@ -20,24 +21,23 @@ def fixed_batch_trainer(
     model: nn.Module,
     task: NodeClassification,
     optimizer: optax.GradientTransformation,
-    training: Batch,
-    evaluation: Batch,
-    seed: int,
-) -> tuple[Trainer, State]:
-    """Compile an epoch of one step on `training`, and evaluation at `task.held_out`.
+    batches: Batches,
+    state: State,
+) -> Trainer:
+    """Compile an epoch of one step on `batches.training`, and evaluation at `task.held_out`.
 
     Whatever depends only on a batch, such as the aggregate of the input features, is done here.
     """
 
     def step(batch: Batch, state: State) -> tuple[State, jax.Array]:
-        return train_step(model, task, optimizer, with_constant_features(batch), state)
+        batch = with_constant_features(batches.in_step(batch, state.step))
+        return train_step(model, task, optimizer, batch, state)
 
     def predict(batch: Batch, variables: Any) -> jax.Array:
         return predict_step(model, task, with_constant_features(batch), variables)
 
-    state = jax.jit(partial(initial_state, model, task, optimizer))(training, np.uint32(seed))
-    stepping = hoist(step, training, state)
-    predicting = hoist(predict, evaluation, state.variables, share=stepping.values)
+    stepping = hoist(step, batches.training, state)
+    predicting = hoist(predict, batches.evaluation, state.variables, share=stepping.values)
     run_step = jax.jit(stepping.rest, donate_argnums=1).lower(stepping.values, state).compile()
     run_predict = jax.jit(predicting.rest).lower(predicting.values, state.variables).compile()
 
@@ -46,4 +46,4 @@ def fixed_batch_trainer(
 
     platform = state.step.devices().pop().platform
     kernels = backends_used(stepping.jaxpr, platform) | backends_used(predicting.jaxpr, platform)
-    return Trainer(partial(run_step, stepping.values), evaluate, frozenset(kernels)), state
+    return Trainer(partial(run_step, stepping.values), evaluate, frozenset(kernels))

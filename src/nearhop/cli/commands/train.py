@@ -41,6 +41,8 @@ class Config:
     model: ModelConfig
     seed: Annotated[int, whole(0, bits=32)]
     kernel: Annotated[str, one_of("auto", "xla", "jit")]
+    prune: Annotated[str, one_of("auto", "both", "backward", "none")]
+    paths: Annotated[str, one_of("prepared", "on_the_fly")]
     train: TrainConfig
     optimizer: OptimizerConfig
 
@@ -77,6 +79,8 @@ def run(config: Config, job: Job) -> float | None:
                 patience=config.train.patience,
                 seed=config.seed,
                 kernel=config.kernel,
+                prune=config.prune,
+                paths=config.paths,
                 on_epoch=on_epoch,
             )
         result = {
@@ -88,6 +92,8 @@ def run(config: Config, job: Job) -> float | None:
             "parameters": fitted.parameters,
             "kernel": fitted.kernel,
             "device": fitted.device,
+            "prune": fitted.prune,
+            "kept": fitted.kept,
             "epoch_seconds": fitted.epoch_seconds,
             "setup_seconds": before_fit + fitted.setup_seconds,
             "total_seconds": time.perf_counter() - started,
@@ -126,7 +132,12 @@ def _summary(result: dict[str, Any], job: Job) -> list[str]:
     measured = ", ".join(f"{part} {v:.4f}" for part, v in scores.items() if v is not None)
     epoch, total, peak = (result[key] for key in ("epoch_seconds", "total_seconds", "peak_rss_mb"))
     inside = job.folder.is_relative_to(job.working_folder)
+    kept = "; ".join(
+        f"{part} " + ", ".join(f"{layer['nodes']:.1%}/{layer['edges']:.1%}" for layer in layers)
+        for part, layers in result["kept"].items()
+    )
     return [
+        f"pruning: {result['prune']}; nodes/edges kept by layer: {kept}",
         f"{result['metric']} at epoch {result['best_epoch']} of {len(result['losses'])}: "
         + (measured or "not measured"),
         f"{result['parameters']:,} parameters, {result['kernel']} kernels on {result['device']}",
