@@ -1,16 +1,21 @@
 """Graph neural network training and inference in JAX, on generated kernels."""
 
-from nearhop import nn, training
-from nearhop.data.loading import load
-from nearhop.errors import NearhopError
-from nearhop.graph.block import Block
-from nearhop.graph.graph import Graph
-from nearhop.graph.jraph_conversion import from_jraph, to_jraph
-from nearhop.kernels.build import adjacency
-from nearhop.kernels.explain import explain
-from nearhop.kernels.operator import aggregate, map_edges, propagate
-from nearhop.paths.pruning import prune
-from nearhop.training import fit
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearhop import nn, training
+    from nearhop.data.loading import load
+    from nearhop.errors import NearhopError
+    from nearhop.graph.block import Block
+    from nearhop.graph.graph import Graph
+    from nearhop.graph.jraph_conversion import from_jraph, to_jraph
+    from nearhop.kernels.build import adjacency
+    from nearhop.kernels.explain import explain
+    from nearhop.kernels.operator import aggregate, map_edges, propagate
+    from nearhop.paths.pruning import prune
+    from nearhop.training import fit
+    from nearhop.training.inference import infer
 
 __all__ = [
     "Block",
@@ -21,6 +26,7 @@ __all__ = [
     "explain",
     "fit",
     "from_jraph",
+    "infer",
     "load",
     "map_edges",
     "nn",
@@ -29,3 +35,34 @@ __all__ = [
     "to_jraph",
     "training",
 ]
+
+_HOMES = {
+    "Block": "nearhop.graph.block",
+    "Graph": "nearhop.graph.graph",
+    "NearhopError": "nearhop.errors",
+    "adjacency": "nearhop.kernels.build",
+    "aggregate": "nearhop.kernels.operator",
+    "explain": "nearhop.kernels.explain",
+    "fit": "nearhop.training",
+    "from_jraph": "nearhop.graph.jraph_conversion",
+    "infer": "nearhop.training.inference",
+    "load": "nearhop.data.loading",
+    "map_edges": "nearhop.kernels.operator",
+    "propagate": "nearhop.kernels.operator",
+    "prune": "nearhop.paths.pruning",
+    "to_jraph": "nearhop.graph.jraph_conversion",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # JAX loads on first use, so that the command's help and its config errors never wait for it.
+    if name not in __all__:
+        raise AttributeError(f"module 'nearhop' has no attribute {name!r}")
+    if name not in _HOMES:
+        return import_module(f"nearhop.{name}")
+    globals()[name] = value = getattr(import_module(_HOMES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -64,3 +64,12 @@ def test_peak_memory_forgets_an_earlier_run():
     earlier = peak_memory_mb()
     reset_peak_memory()
     assert peak_memory_mb() < earlier - 200
+
+
+def test_help_and_config_errors_do_not_import_jax(workspace):
+    script = (
+        "import sys; from nearhop.cli.main import main;"
+        "assert [main(['train', word]) for word in ('--help', 'model.hidden=0')] == [0, 1];"
+        "assert 'jax' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
