@@ -14,6 +14,7 @@ from nearhop.errors import NearhopError
 # `Config` and a function `run(config, job)`. It imports JAX only in `run`, so mistakes fail fast.
 COMMANDS = {
     "train": "Train a model on a graph, and save the run in a folder",
+    "predict": "Run a trained model over every node of a graph, and write a table",
     "prepare": "Turn a graph into a memory-mapped store",
 }
 
