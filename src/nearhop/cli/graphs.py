@@ -1,14 +1,16 @@
-"""The `data` section: which graph to read, and what to do to its features."""
+"""The `data` section: which graph to read, and what to do to its features and split."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from nearhop.cli.typed import TEXT, Flag, Text
+from nearhop.cli.typed import TEXT, Flag, Text, number, whole
 from nearhop.errors import NearhopError
 
 if TYPE_CHECKING:
     from nearhop.graph.graph import Graph
+
+_SHARE = number("a share above 0 and at most 1", lambda value: 0 < value <= 1)
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,17 @@ class DataConfig:
     root: Annotated[str | None, TEXT.or_null()] = None
     path: Annotated[str | None, TEXT.or_null()] = None
     normalize: Flag = False
+    communities: Annotated[int | None, whole(1, bits=20).or_null()] = None
+    train_fraction: Annotated[float | None, _SHARE.or_null()] = None
+    split_seed: Annotated[int, whole(0, bits=32)] = 0
 
     def __post_init__(self) -> None:
         if self.name == "file" and self.path is None:
             raise NearhopError("data=file needs a graph file or folder; add data.path=PATH")
         if self.name != "file" and self.path is not None:
             raise NearhopError(f"data.path is set, but the data set is {self.name}; add data=file")
+        if self.name != "demo" and self.communities is not None:
+            raise NearhopError("data.communities sizes only data=demo; set data.communities=null")
 
     @property
     def source(self) -> str:
@@ -43,8 +50,14 @@ def anchored(data: DataConfig, working_folder: Path) -> DataConfig:
 
 
 def load_graph(data: DataConfig) -> "Graph":
+    from nearhop.data.demo import demo_graph
     from nearhop.data.loading import load
-    from nearhop.data.transforms import normalize_rows
+    from nearhop.data.transforms import normalize_rows, redraw_split
 
-    graph = load(data.source, root=data.root)
+    if data.communities is None:
+        graph = load(data.source, root=data.root)
+    else:
+        graph = demo_graph(communities=data.communities)
+    if data.train_fraction is not None:
+        graph = redraw_split(graph, data.train_fraction, data.split_seed)
     return normalize_rows(graph) if data.normalize else graph

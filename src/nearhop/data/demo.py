@@ -18,16 +18,16 @@ SHARE_WITHIN_COMMUNITY = 0.8
 SIGNAL = 1.1
 
 
-def demo_graph(seed: int = 0) -> Graph:
+def demo_graph(seed: int = 0, communities: int = COMMUNITIES) -> Graph:
     """Communities with uneven degrees and shuffled ids. A node's class is its community's."""
     rng = np.random.default_rng(seed)
-    nodes = COMMUNITIES * COMMUNITY_SIZE
-    members = rng.permutation(nodes).astype(np.int32).reshape(COMMUNITIES, COMMUNITY_SIZE)
+    nodes = communities * COMMUNITY_SIZE
+    members = rng.permutation(nodes).astype(np.int32).reshape(communities, COMMUNITY_SIZE)
     community = np.argsort(members, axis=None) // COMMUNITY_SIZE
 
     senders = np.repeat(np.arange(nodes), EDGES_PER_NODE)
     stays = rng.random(len(senders)) < SHARE_WITHIN_COMMUNITY
-    reached = np.where(stays, community[senders], rng.integers(COMMUNITIES, size=len(senders)))
+    reached = np.where(stays, community[senders], rng.integers(communities, size=len(senders)))
     # Squaring favours each community's first members, which become its hubs.
     receivers = members[reached, (rng.random(len(senders)) ** 2 * COMMUNITY_SIZE).astype(int)]
 
@@ -46,5 +46,5 @@ def demo_graph(seed: int = 0) -> Graph:
         val_mask=(turn >= train_end) & (turn < val_end),
         test_mask=turn >= val_end,
     )
-    note = f"Generated {COMMUNITIES} undirected communities in {CLASSES} classes from seed {seed}."
+    note = f"Generated {communities} undirected communities in {CLASSES} classes from seed {seed}."
     return replace(undirected(graph), notes=(note,))

@@ -21,6 +21,25 @@ def normalize_rows(graph: Graph) -> Graph:
     return replace(graph, x=x / np.where(total > 0, total, 1), notes=(*graph.notes, note))
 
 
+def redraw_split(graph: Graph, train_fraction: float, seed: int) -> Graph:
+    """Train on a random share of the labelled nodes; validate and test on half of the rest each.
+
+    With one seed, a smaller training set is part of every larger one.
+    """
+    if getattr(graph.y, "ndim", None) != 1:
+        raise NearhopError("drawing a split needs a label for each node; add them in y")
+    labelled = np.random.default_rng(seed).permutation(np.flatnonzero(np.asarray(graph.y) >= 0))
+    count = max(round(train_fraction * len(labelled)), 1)
+    parts = [labelled[:count], *np.array_split(labelled[count:], 2)]
+    train, val, test = (np.isin(np.arange(graph.num_nodes), part) for part in parts)
+    note = (
+        f"Drew a new split from seed {seed}: {train.sum():,} training, {val.sum():,} validation "
+        f"and {test.sum():,} test nodes."
+    )
+    notes = (*graph.notes, note)
+    return replace(graph, train_mask=train, val_mask=val, test_mask=test, notes=notes)
+
+
 def deduplicate(graph: Graph) -> Graph:
     """Keep the first of each repeated edge, with its data, and sort by sender, then receiver."""
     result = _distinct(graph, graph.senders, graph.receivers, np.arange(graph.num_edges))

@@ -27,6 +27,11 @@ class Config:
             raise NearhopError(
                 "a store keeps the features as they are; set data.normalize when training instead"
             )
+        for key in ("communities", "train_fraction"):
+            if getattr(self.data, key) is not None:
+                raise NearhopError(
+                    f"a store keeps the graph as it is; set data.{key} when training"
+                )
 
 
 def run(config: Config, job: Job) -> None:
