@@ -37,6 +37,7 @@ class Adjacency:
         constant: Features that never change between steps; see `with_constant`.
         first: Which sender the first receiver is, if not the first.
         active: By receiver and by sender, the only edges through which a gradient can flow.
+        skips_forward: Whether the forward pass keeps to `active` too, which then has every row.
         partial: Whether some of the graph's edges or receivers are left out, in either pass.
         kernel: What `kernel="auto"` means for this block.
     """
@@ -49,6 +50,7 @@ class Adjacency:
     constant: jax.Array | None = None
     first: jax.Array | None = None
     active: tuple[Active, Active] | None = None
+    skips_forward: bool = field(default=False, metadata=_STATIC)
     partial: bool = field(default=False, metadata=_STATIC)
     kernel: str = field(default="auto", metadata=_STATIC)
 
@@ -213,10 +215,12 @@ class Adjacency:
                 for other in (receiver, sender)
             )
             at_receivers = self.receiver_rows(at_receivers)
-        active = self.active or (None, None)
+        active, layouts = self.active or (None, None), (self.by_receiver, self.by_sender)
+        if self.active and self.skips_forward:
+            layouts = self.active[0].layout, self.active[1].layout
         return {
-            RECEIVER: Side(self.by_receiver, at_receivers, active[0]),
-            SENDER: Side(self.by_sender, at_senders, active[1]),
+            RECEIVER: Side(layouts[0], at_receivers, active[0]),
+            SENDER: Side(layouts[1], at_senders, active[1]),
         }
 
     def _recounted(self) -> Self:

@@ -10,7 +10,7 @@ from nearhop.kernels.adjacency import Adjacency
 from nearhop.kernels.build import whole_block
 from nearhop.paths.paths import Paths
 from nearhop.paths.prepared import backward_pass, both_passes
-from nearhop.paths.reach import on_host, reach
+from nearhop.paths.reach import on_host, reach, target_ids
 from nearhop.paths.traced import on_the_fly
 
 
@@ -22,7 +22,7 @@ def prune(graph: Graph | Adjacency, targets: Any, layers: int, *, mode: str = "b
     the whole graph's, and edge data is passed whole.
 
     With traced arguments the paths are found on the fly, and new targets do not recompile. Then all
-    rows stay, so dense products are not pruned; and with a mask, `paths.rows` is every node.
+    rows stay, so dense products are not pruned; and with a traced mask, `paths.rows` is every node.
 
     Args:
         graph: A `Graph`, or the `adjacency` of one, which lends its order of work to the blocks.
@@ -43,6 +43,7 @@ def prune(graph: Graph | Adjacency, targets: Any, layers: int, *, mode: str = "b
         return both_passes(reach(on_host(graph), targets, layers))
     block = whole_block(graph) if isinstance(graph, Graph) else graph
     if traced:
+        targets = targets if is_traced(targets) else target_ids(targets, block.num_receivers)
         return on_the_fly(block, targets, layers, forward=mode == "both")
     return backward_pass(block, reach(on_host(block), targets, layers))
 

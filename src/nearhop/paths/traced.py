@@ -34,18 +34,16 @@ def on_the_fly(block: Adjacency, targets: Any, layers: int, forward: bool) -> Pa
     receivers = ungrouped(block.by_receiver)[0], ungrouped(backwards.by_receiver)[1]
     for _ in range(layers):
         by_receiver, by_sender = (
-            _keep(layout, needed.at[ends].get(mode="clip"))
+            Active(_keep(layout, needed.at[ends].get(mode="clip")), None)
             for layout, ends in zip(
                 (block.by_receiver, backwards.by_receiver), receivers, strict=True
             )
         )
-        if forward:
-            pruned = replace(block, by_receiver=by_receiver, by_sender=by_sender)
-        else:
-            pruned = replace(block, active=(Active(by_receiver, None), Active(by_sender, None)))
-        blocks.insert(0, replace(pruned, partial=True))
+        active = by_receiver, by_sender
+        blocks.insert(0, replace(block, active=active, skips_forward=forward, partial=True))
         needed |= aggregate(backwards, needed) > 0
-        kept.insert(0, [needed.mean(), by_receiver.offsets[-1] / max(block.num_edges, 1)])
+        edges = by_receiver.layout.offsets[-1]
+        kept.insert(0, [needed.mean(), edges / max(block.num_edges, 1)])
     return Paths(tuple(blocks), block.sender_ids, targets, jnp.array(kept))
 
 

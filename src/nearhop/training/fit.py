@@ -11,7 +11,6 @@ import flax.linen as nn
 import jax
 import numpy as np
 import optax
-from flax.errors import FlaxError
 
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
@@ -20,7 +19,7 @@ from nearhop.nn.stack import check_choice, check_count
 from nearhop.training.batch import whole_graph
 from nearhop.training.fixed import fixed_batch_trainer
 from nearhop.training.loop import Epoch, train
-from nearhop.training.pruned import MODES, TIMINGS, Kept, pruned, unpruned
+from nearhop.training.pruned import MODES, TIMINGS, Kept, pruned
 from nearhop.training.step import initial_state
 from nearhop.training.task import Loss, node_classification
 
@@ -120,15 +119,8 @@ def fit(
         notes.append("There are no labelled validation nodes, so the last epoch counts as best.")
 
     state = jax.jit(partial(initial_state, model, task, optimizer))(whole, np.uint32(seed))
-    batches = pruned(model, whole, task, prune, paths)
-    try:
-        trainer = fixed_batch_trainer(model, task, optimizer, batches, state)
-    except (ValueError, TypeError, IndexError, FlaxError) as error:
-        if prune != "auto" or batches.kept == unpruned(whole, task).kept:
-            raise
-        why = " ".join(str(error).split())
-        batches = unpruned(whole, task, f"The model runs unpruned, as it fails when pruned: {why}")
-        trainer = fixed_batch_trainer(model, task, optimizer, batches, state)
+    batches = pruned(model, whole, task, state, prune, paths)
+    trainer = fixed_batch_trainer(model, task, optimizer, batches, state)
     notes += batches.notes
     mode, kept = batches.mode, batches.kept
     del whole, batches  # frees the features, if only their aggregate is still read

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -9,15 +10,20 @@ import jax
 import numpy as np
 
 from nearhop.errors import NearhopError
+from nearhop.nn.models import GAT, GCN, GIN, SAGE, GATv2
 from nearhop.paths import prepared
 from nearhop.paths.paths import Paths
 from nearhop.paths.pruning import prune
-from nearhop.paths.reach import Reach, on_host, reach
+from nearhop.paths.reach import Reach, Whole, on_host, reach
+from nearhop.training.agreement import disagreement
 from nearhop.training.batch import Batch, declares_reach, with_targets
+from nearhop.training.step import State
 from nearhop.training.task import NodeClassification
 
 MODES = ("auto", "both", "backward", "none")
 TIMINGS = ("prepared", "on_the_fly")
+_EXACT = (GCN, SAGE, GAT, GIN, GATv2)
+"""Models that are known to be exact when pruned. Any other, a subclass too, is tried first."""
 _WORTH_PRUNING = 0.85
 """`auto` prunes if no more than this share of the layers' rows and edges is needed."""
 
@@ -51,12 +57,10 @@ def unpruned(whole: Batch, task: NodeClassification, *notes: str) -> Batches:
 
 
 def pruned(
-    model: nn.Module, whole: Batch, task: NodeClassification, mode: str, timing: str
+    model: nn.Module, whole: Batch, task: NodeClassification, state: State, mode: str, timing: str
 ) -> Batches:
-    """Prune as `mode` says. Only "auto" may do less than it could."""
-    layers, explicit = len(whole.blocks), mode in ("both", "backward")
-    if timing == "on_the_fly" and not explicit:
-        raise NearhopError("paths=on_the_fly needs prune=both or prune=backward; set one of them")
+    """Prune as `mode` says. Only "auto" may do less than it could, and its notes say why."""
+    explicit = mode in ("both", "backward")
     if not declares_reach(model):
         if explicit:
             raise NearhopError(
@@ -65,39 +69,69 @@ def pruned(
             )
         why = "does not declare both `hops` and `couples_rows`"
         return unpruned(whole, task, f"The model {why}, so it runs unpruned on one device.")
-    batches = unpruned(whole, task)
     if mode == "none":
-        return batches
-    coupled = _coupled_layers(model, layers, train=True)
-    if coupled and explicit:
+        idle = [] if timing == "prepared" else ["With prune=none, `paths` has no effect."]
+        return unpruned(whole, task, *idle)
+    if explicit and _coupled_layers(model, len(whole.blocks), train=True):
         raise NearhopError(
             f"prune={mode} would change the result, because the model couples rows (as batch "
             "normalisation does); use prune=auto, which prunes only what stays exact"
         )
 
-    host, kept, notes = on_host(whole.blocks[0]), dict(batches.kept), []
-    paths = reach(host, task.train, layers, coupled)
-    if explicit or _worth_pruning(paths):
-        kept["training"], used = _shares(paths.kept), "both" if mode == "auto" else mode
-        batches = replace(batches, mode=used)
-        if timing == "on_the_fly":
-            batches = replace(batches, in_step=lambda batch, step: _on_the_fly(batch, step, mode))
-        elif mode == "backward":
-            blocks = prepared.backward_pass(whole.blocks[0], paths).blocks
-            batches = replace(batches, training=replace(batches.training, blocks=blocks))
-        else:
-            batches = replace(batches, training=_on(prepared.both_passes(paths), batches.training))
-    if coupled:
-        notes.append(
-            f"The model couples rows, so training keeps {coupled} of {layers} layers whole."
-        )
+    plain, host = unpruned(whole, task), on_host(whole.blocks[0])
+    batches = _prune_training(model, plain, host, task.train, mode, timing)
+    batches = _prune_evaluation(model, batches, host, task.held_out, mode)
+    fault = None if type(model) in _EXACT else _fault(model, task, state, plain, batches)
+    if fault and explicit:
+        raise NearhopError(f"prune={mode} cannot run this model, as {fault}; use prune=auto")
+    return unpruned(whole, task, f"The model runs unpruned, as {fault}.") if fault else batches
 
-    paths = reach(host, task.held_out, layers, _coupled_layers(model, layers, train=False))
-    if len(task.held_out) and (explicit or _worth_pruning(paths)):
-        kept["evaluation"] = _shares(paths.kept)
-        evaluation = _on(prepared.both_passes(paths, gradients=False), batches.evaluation)
-        batches = replace(batches, evaluation=evaluation)
-    return replace(batches, kept=kept, notes=tuple(notes))
+
+def _prune_training(
+    model: nn.Module, batches: Batches, host: Whole, targets: np.ndarray, mode: str, timing: str
+) -> Batches:
+    batch, layers = batches.training, len(batches.training.blocks)
+    coupled = _coupled_layers(model, layers, train=True)
+    paths = reach(host, targets, layers, coupled)
+    if mode == "auto" and not _worth_pruning(paths):
+        why = "the model couples rows" if coupled else "nearly all of the graph can reach the loss"
+        return replace(batches, notes=(f"Training is not pruned, as {why}.",))
+    mode = "both" if mode == "auto" else mode
+    batches = replace(batches, mode=mode, kept=batches.kept | {"training": _shares(paths.kept)})
+    if coupled:
+        note = f"The model couples rows, so training keeps {coupled} of {layers} layers whole."
+        batches = replace(batches, notes=(note,))
+    if timing == "on_the_fly":
+        return replace(batches, in_step=partial(_on_the_fly, mode=mode, coupled=coupled))
+    if mode == "both":
+        return replace(batches, training=_on(prepared.both_passes(paths), batch))
+    blocks = prepared.backward_pass(batch.blocks[0], paths).blocks
+    return replace(batches, training=replace(batch, blocks=blocks))
+
+
+def _prune_evaluation(
+    model: nn.Module, batches: Batches, host: Whole, targets: np.ndarray, mode: str
+) -> Batches:
+    layers = len(batches.evaluation.blocks)
+    paths = reach(host, targets, layers, _coupled_layers(model, layers, train=False))
+    if not len(targets) or (mode == "auto" and not _worth_pruning(paths)):
+        return batches
+    evaluation = _on(prepared.both_passes(paths, gradients=False), batches.evaluation)
+    kept = batches.kept | {"evaluation": _shares(paths.kept)}
+    return replace(batches, evaluation=evaluation, kept=kept)
+
+
+def _fault(
+    model: nn.Module, task: NodeClassification, state: State, plain: Batches, batches: Batches
+) -> str | None:
+    """Why the model is not exact on `batches`, or None."""
+    attempt, fault = partial(disagreement, model, task, state), None
+    if batches.mode != "none":
+        backward = batches.mode == "backward"
+        fault = attempt(plain.training, batches.training, batches.in_step, gradients=backward)
+    if not fault and batches.evaluation is not plain.evaluation:
+        fault = attempt(plain.evaluation, batches.evaluation)
+    return fault
 
 
 def _coupled_layers(model: Any, layers: int, train: bool) -> int:
@@ -122,9 +156,8 @@ def _on(paths: Paths, batch: Batch) -> Batch:
     return replace(batch, x=x, blocks=paths.blocks, rows=paths.rows)
 
 
-def _on_the_fly(batch: Batch, step: jax.Array, mode: str) -> Batch:
+def _on_the_fly(batch: Batch, step: jax.Array, mode: str, coupled: int) -> Batch:
     # Tied to the step, the targets count as changing, and their paths are found anew each time.
     targets, _ = jax.lax.optimization_barrier((batch.rows, step))
-    return replace(
-        batch, blocks=prune(batch.blocks[0], targets, len(batch.blocks), mode=mode).blocks
-    )
+    paths = prune(batch.blocks[0], targets, len(batch.blocks) - coupled, mode=mode)
+    return replace(batch, blocks=(*batch.blocks[:coupled], *paths))

@@ -29,7 +29,7 @@ class State:
         return {"params": self.params, **self.collections}
 
 
-def _streams(seed: jax.Array, step: jax.Array | int) -> dict[str, jax.Array]:
+def random_streams(seed: jax.Array, step: jax.Array | int) -> dict[str, jax.Array]:
     """Flax's random streams. A model that asks for any other name draws from "params"."""
     # On a CPU, draws from Philox compile about six times as fast as those from the default.
     key = jax.random.key(seed, impl="philox2x32")
@@ -48,7 +48,7 @@ def initial_state(
 ) -> State:
     """Draw the parameters. Under `jit` the forward pass is traced for its shapes and never run."""
     outputs, variables = model.init_with_output(
-        _streams(seed, 0), batch.x, batch.blocks, edges=batch.edges, train=False
+        random_streams(seed, 0), batch.x, batch.blocks, edges=batch.edges, train=False
     )
     task.check_outputs(outputs, batch.blocks[-1].num_receivers)
     collections = dict(variables)
@@ -66,7 +66,7 @@ def train_step(
 ) -> tuple[State, jax.Array]:
     """One update, and the loss before it."""
     step = state.step + 1
-    rngs = _streams(state.seed, step)
+    rngs = random_streams(state.seed, step)
 
     def objective(params: Any) -> tuple[jax.Array, Any]:
         variables = {**state.collections, "params": params}

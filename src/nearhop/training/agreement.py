@@ -1,0 +1,88 @@
+"""Try a model on a pruned batch and on the whole graph, to see whether it keeps its promises.
+
+Declaring `hops` and `couples_rows` is not enough. A model that takes a row's position for its node
+id, as `flax.linen.Dropout` and a bare table of embeddings do, can run pruned and be wrong.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from nearhop.training.batch import Batch, apply_model
+from nearhop.training.step import State, random_streams
+from nearhop.training.task import NodeClassification
+
+_TOLERANCE = 1e-3
+"""Relative to the norm. Rounding stays far below it, and a row out of place lands far above."""
+
+
+def disagreement(
+    model: nn.Module,
+    task: NodeClassification,
+    state: State,
+    whole: Batch,
+    pruned: Batch,
+    in_step: Callable[[Batch, jax.Array], Batch] = lambda batch, _: batch,
+    *,
+    gradients: bool = False,
+) -> str | None:
+    """What goes wrong on `pruned`, or None. Batches that have labels are tried in training mode.
+
+    Agreeing outputs imply agreeing gradients, unless only the backward pass is pruned.
+    """
+    train = whole.labels is not None
+
+    def results(batch: Batch, params: Any, state: State) -> dict[str, Any]:
+        def objective(params: Any) -> tuple[Any, dict[str, Any]]:
+            rngs = random_streams(state.seed, state.step) if train else None
+            variables = {**state.collections, "params": params}
+            outputs, collections = apply_model(model, variables, batch, train=train, rngs=rngs)
+            loss = task.loss(outputs, batch.labels) if gradients else None
+            return loss, {"outputs": outputs, "variables": collections}
+
+        if not gradients:
+            return objective(params)[1]
+        grads, found = jax.grad(objective, has_aux=True)(params)
+        return {**found, "gradients": grads}
+
+    def results_in_step(batch: Batch, params: Any, state: State) -> dict[str, Any]:
+        return results(in_step(batch, state.step), params, state)
+
+    params = _generic(state.params)
+    expected = jax.jit(results)(whole, params, state)
+    try:
+        found = jax.jit(results_in_step)(pruned, params, state)
+    except Exception as error:  # The model has just run whole, so pruning is the cause.
+        return f"it fails when pruned ({' '.join(str(error).split()) or type(error).__name__})"
+    for name in expected:
+        right, other = _numbers(expected[name]), _numbers(found[name])
+        same_size = right.shape == other.shape
+        if not same_size or np.linalg.norm(other - right) > _TOLERANCE * np.linalg.norm(right):
+            return (
+                f"its {name} change when pruned (it must use nearhop.nn.Dropout, index tables by "
+                "block.sender_ids, and declare `hops` and `couples_rows` truly)"
+            )
+    return None
+
+
+def _generic(params: Any) -> Any:
+    """`params`, with noise on those that start at a constant, which could hide a difference."""
+    rng = np.random.default_rng(0)
+
+    def stir(leaf: Any) -> Any:
+        values = np.asarray(leaf)
+        if (values != values.flat[:1]).any():
+            return leaf
+        return np.asarray(values + rng.uniform(0, 0.1, values.shape), values.dtype)
+
+    return jax.tree.map(stir, params)
+
+
+def _numbers(tree: Any) -> np.ndarray:
+    leaves = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.number)]
+    flat = np.concatenate([[], *(np.asarray(leaf, np.float64).ravel() for leaf in leaves)])
+    return np.nan_to_num(flat, posinf=0, neginf=0)
