@@ -5,7 +5,7 @@ VENV ?= $(if $(filter python3,$(PYTHON)),.venv,.venv-$(VERSION))
 CONSTRAINTS := constraints/$(if $(filter 3.11,$(VERSION)),3.11,3.12).txt
 INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint constraints supported-python
+.PHONY: run test lint gpu-check constraints supported-python
 
 # make run ARGS="experiment=cora-gcn"
 run: $(VENV)/installed
@@ -19,6 +19,10 @@ lint: $(VENV)/installed-test
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy src
+
+# Test and time the GPU kernels. It installs nothing: PYTHON must have a JAX that sees the card.
+gpu-check:
+	PYTHONPATH=experiments$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m gpu_check $(ARGS)
 
 # Pin the newest versions for this Python. Run it under 3.11 and under 3.12.
 constraints: supported-python
