@@ -23,6 +23,7 @@ from nearhop.kernels import sweep
 from nearhop.kernels.backends import cuda, ffi, launch
 from nearhop.kernels.backends.cuda import Loaded
 from nearhop.kernels.backends.gpu import Gpu
+from nearhop.kernels.codegen import ptx
 from nearhop.kernels.codegen.grid import ENTRIES
 
 STREAM = 0x57EA
@@ -95,6 +96,7 @@ class Driver:
         return self._targets[ir]
 
     def _callbacks(self, ir):
+        ptx.assembly(ir)  # whatever runs here must also compile for a card
         entries, _ = gpu_lanes.compiled(ir)
         names = {address: name for name, address in entries.items()}
         call = _CALL
@@ -145,6 +147,7 @@ class Driver:
 
 _KEPT = []  # XLA may call these until the process ends
 _CALL = threading.local()
+_SETTINGS = jax.make_user_context()  # JAX keys its caches on this
 _shared_driver = cache(Driver)
 
 
@@ -159,7 +162,11 @@ def emulated(driver=None, **settings):
         def target(self, ir):
             return driver.target(ir)
 
-    with pytest.MonkeyPatch.context() as patch, jax.default_device(jax.devices("cpu")[0]):
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        jax.default_device(jax.devices("cpu")[0]),
+        _SETTINGS((driver, *settings.items())),
+    ):
         patch.setitem(sweep._GENERATORS, "cpu", Emulated(**settings))
         yield "jit"
 

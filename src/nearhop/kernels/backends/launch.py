@@ -27,7 +27,7 @@ def handler_for(loaded: Loaded) -> int:
     a table of its own.
     """
     get_table = native.load(native.object_code(_ir(), native.host()), "table")
-    table = (ctypes.c_void_p * _SLOTS).from_address(ctypes.CFUNCTYPE(ctypes.c_void_p)(get_table)())
+    table = (ctypes.c_size_t * _SLOTS).from_address(ctypes.CFUNCTYPE(ctypes.c_void_p)(get_table)())
     table[_LAUNCH:] = [loaded.launch, loaded.error_name, *loaded.kernels]
     return int(table[_HANDLER])
 

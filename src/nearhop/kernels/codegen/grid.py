@@ -113,7 +113,7 @@ def _entry(name: str, body: Body) -> tuple[Function, Arrays, str]:
     # With these promises, loads go through the read-only cache.
     promises = ["noalias readonly"] * read + ["noalias"] * written
     listed = ", ".join(f"ptr {p} %array{i}, i64 %rows{i}" for i, p in enumerate(promises))
-    f = Function(f'ptx_kernel void @{name}({listed}) "nvvm.maxntid"="{BLOCK}"')
+    f = Function(f"ptx_kernel void @{name}({listed})")
     arrays = [Array(f"%array{i}", Int(f, f"%rows{i}")) for i in range(len(promises))]
     order, offsets, neighbours, edges, loops, *operands = arrays[
         : _GRAPH_ARRAYS + len(body.operands)

@@ -7,7 +7,7 @@ Every index read from a layout is clamped to the size of the buffer that it inde
 contents of a layout can take a kernel out of bounds.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -167,7 +167,7 @@ class TileLoops:
     def _offset(self, position: Int) -> Int:
         return self.f.read_index(self.arrays.offsets.data, position)
 
-    def _pointers(self, rows: dict[str, Operand]) -> dict[Reg, str]:
+    def _pointers(self, rows: Mapping[str, Operand]) -> dict[Reg, str]:
         """For each buffer of the given scopes, the address of the given row."""
         pointers = {}
         for buffer, array in self.arrays.buffers.items():

@@ -177,7 +177,7 @@ class Machine(ABC):
 
     def constant(self, value: Any, dtype: np.dtype) -> Reg:
         """`value` in every lane."""
-        return self.op(f"splat ({literal(np.asarray(value).astype(dtype)[()])})", dtype)
+        return self.op(f"splat ({literal(np.asarray(value).astype(dtype).flat[0])})", dtype)
 
     @abstractmethod
     def constants(self, values: np.ndarray) -> Reg:
