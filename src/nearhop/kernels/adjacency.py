@@ -1,7 +1,7 @@
 """The local block: edges on one device, laid out for the kernels."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from nearhop.graph.block import Loops, Message
 from nearhop.graph.validation import check_rows, is_traced
 from nearhop.kernels.dataflow import RECEIVER, SENDER
 from nearhop.kernels.dense import matmul
-from nearhop.kernels.derivative import Active, EdgeLoop, Side
+from nearhop.kernels.derivative import EdgeLoop, Side
 from nearhop.kernels.layout import Layout, ungrouped
 from nearhop.kernels.message import trace_message
 from nearhop.kernels.reducers import Reducer, reducer_named
@@ -23,6 +23,14 @@ from nearhop.kernels.sweep import check_kernel
 _STATIC = {"static": True}
 _FETCH_COST = 12
 """Fetching one number along an edge takes about as long as this many dense multiply-adds."""
+
+
+class Active(NamedTuple):
+    """The edges into the rows marked in `receivers`. Both layouts have all of the block's rows."""
+
+    by_receiver: Layout
+    by_sender: Layout
+    receivers: Any
 
 
 @jax.tree_util.register_dataclass
@@ -36,8 +44,8 @@ class Adjacency:
         num_edges: How many rows edge data has.
         constant: Features that never change between steps; see `with_constant`.
         first: Which sender the first receiver is, if not the first.
-        active: By receiver and by sender, the only edges through which a gradient can flow.
-        skips_forward: Whether the forward pass keeps to `active` too, which then has every row.
+        active: The only edges through which a gradient can flow.
+        skips_forward: Whether the forward pass keeps to `active` too.
         partial: Whether some of the graph's edges or receivers are left out, in either pass.
         kernel: What `kernel="auto"` means for this block.
     """
@@ -49,7 +57,7 @@ class Adjacency:
     weights: jax.Array | None = None
     constant: jax.Array | None = None
     first: jax.Array | None = None
-    active: tuple[Active, Active] | None = None
+    active: Active | None = None
     skips_forward: bool = field(default=False, metadata=_STATIC)
     partial: bool = field(default=False, metadata=_STATIC)
     kernel: str = field(default="auto", metadata=_STATIC)
@@ -203,25 +211,31 @@ class Adjacency:
         return run_stages(traced, stages, loop, self._sides(loops))
 
     def _sides(self, loops: Loops) -> dict[str, Side]:
+        sides = self._sides_of(self.by_receiver, self.by_sender, True, loops)
+        if self.active is None:
+            return sides
+        active = self._sides_of(*self.active, loops)
+        if self.skips_forward:
+            return active
+        return {end: side._replace(active=active[end]) for end, side in sides.items()}
+
+    def _sides_of(
+        self, by_receiver: Layout, by_sender: Layout | None, wanted: Any, loops: Loops
+    ) -> dict[str, Side]:
+        """These layouts, with self loops added at the senders that are `wanted`."""
         at_receivers = at_senders = jnp.full((1, 2), -1, np.int32)
         if loops:
             nodes = self._nodes("self loops; turn the layer's self loops off")
             sender = jnp.arange(self.num_senders, dtype=np.int32)
             receiver = sender - (0 if self.first is None else self.first)
-            wanted = receiver < self.num_receivers
+            wanted = wanted & (receiver < self.num_receivers)
             wanted &= ~nodes.has_loop if loops == "missing" else True
             at_senders, at_receivers = (
                 jnp.stack([jnp.where(wanted, other, -1), self.num_edges + receiver], 1)
                 for other in (receiver, sender)
             )
             at_receivers = self.receiver_rows(at_receivers)
-        active, layouts = self.active or (None, None), (self.by_receiver, self.by_sender)
-        if self.active and self.skips_forward:
-            layouts = self.active[0].layout, self.active[1].layout
-        return {
-            RECEIVER: Side(layouts[0], at_receivers, active[0]),
-            SENDER: Side(layouts[1], at_senders, active[1]),
-        }
+        return {RECEIVER: Side(by_receiver, at_receivers), SENDER: Side(by_sender, at_senders)}
 
     def _recounted(self) -> Self:
         """With the degrees that its edges and weights give."""

@@ -17,18 +17,10 @@ import jax.numpy as jnp
 from nearhop.errors import NearhopError
 from nearhop.kernels import sweep
 from nearhop.kernels.dataflow import EDGE, RECEIVER, SENDER, SHARED, Dataflow, new_input, trace
-from nearhop.kernels.layout import Layout
 from nearhop.kernels.passes.simplify import simplify
 from nearhop.kernels.passes.widen import widen
 from nearhop.kernels.reducers import SUM, Reducer, accumulator
 from nearhop.kernels.spec import NEIGHBOUR, ROW, Sweep
-
-
-class Active(NamedTuple):
-    """The edges that carry a gradient. The layout's row i is row `rows[i]`, or row i if None."""
-
-    layout: Layout
-    rows: jax.Array | None
 
 
 class Side(NamedTuple):
@@ -40,7 +32,7 @@ class Side(NamedTuple):
 
     layout: Any
     loops: jax.Array
-    active: Active | None = None
+    active: "Side | None" = None
 
 
 @dataclass(frozen=True)
@@ -102,7 +94,10 @@ def _backward(loop: EdgeLoop, kept: _Residuals, cotangents: list[Any]) -> tuple[
     gradients: list[Any] = [None] * len(kept.operands)
     for by, wanted in _divide(loop.flow, kept.wanted).items():
         plan = _backward_sweep(loop, by, wanted, tree, rows)
-        outputs = _run_active(loop, plan, kept.sides[by], [*kept.operands, *leaves])
+        side = kept.sides[by]
+        if side.layout is None:
+            raise NearhopError("this block was made for inference, and has no gradients")
+        outputs = _run(loop, plan, side.active or side, [*kept.operands, *leaves])
         for i, gradient in zip(wanted, outputs, strict=True):
             gradients[i] = gradient.astype(kept.operands[i].dtype)
     return None, gradients
@@ -117,28 +112,6 @@ _Plan = tuple[Sweep, tuple[int, ...]]
 def _run(loop: EdgeLoop, plan: _Plan, side: Side, operands: Sequence[jax.Array]) -> list[jax.Array]:
     read = [operands[i] for i in plan[1]]
     return sweep.run(plan[0], side.layout, side.loops, read, loop.edges, loop.kernel)
-
-
-def _run_active(
-    loop: EdgeLoop, plan: _Plan, side: Side, operands: Sequence[jax.Array]
-) -> list[jax.Array]:
-    """A backward sweep over the side's active edges. Other rows' cotangents are 0."""
-    if side.layout is None:
-        raise NearhopError("this block was made for inference, and has no gradients")
-    layout, rows = side.active or (side.layout, None)
-    if rows is None:
-        return _run(loop, plan, side._replace(layout=layout), operands)
-    at_rows = {
-        i for i, node in zip(plan[1], plan[0].flow.inputs, strict=True) if ROW in node.scopes
-    }
-    operands = [array[rows] if i in at_rows else array for i, array in enumerate(operands)]
-    outputs = _run(
-        loop, plan, Side(layout, side.loops[rows] if loop.loops else side.loops), operands
-    )
-    for i, compact in enumerate(outputs[: plan[0].reduced]):
-        zeros = jnp.zeros((len(side.layout.order), *compact.shape[1:]), compact.dtype)
-        outputs[i] = zeros.at[rows].set(compact, unique_indices=True, mode="promise_in_bounds")
-    return outputs
 
 
 def _divide(flow: Dataflow, wanted: tuple[int, ...]) -> dict[str, tuple[int, ...]]:

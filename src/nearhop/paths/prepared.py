@@ -5,8 +5,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from nearhop.kernels.adjacency import Adjacency
-from nearhop.kernels.derivative import Active
+from nearhop.kernels.adjacency import Active, Adjacency
 from nearhop.kernels.layout import Layout, group
 from nearhop.paths.paths import Paths
 from nearhop.paths.reach import Reach
@@ -28,7 +27,8 @@ def both_passes(reach: Reach, gradients: bool = True) -> Paths:
         def side(
             needed: np.ndarray, rows: np.ndarray, others: np.ndarray, ids: np.ndarray
         ) -> Layout:
-            layout, members = _compact(whole.order, needed, rows, number.take(others), ids)
+            members = whole.order[needed.take(whole.order)]
+            layout = _grouped(members, len(number), rows, number.take(others), ids)
             return layout._replace(order=number.take(members))
 
         senders = nodes[: inputs.sum()]
@@ -53,21 +53,26 @@ def backward_pass(block: Adjacency, reach: Reach) -> Paths:
         if outputs.all():
             blocks.append(block)
             continue
-        by_receiver = _compact(order, outputs, edges.receivers, edges.senders, edges.ids)
-        active = Active(*by_receiver), Active(*_compact(order, inputs, *edges))
+        by_receiver = _every_row(order, outputs, edges.receivers, edges.senders, edges.ids)
+        active = Active(by_receiver, _every_row(order, inputs, *edges), outputs)
         blocks.append(replace(block, active=active, partial=True))
     rows = reach.targets.astype(np.int32)
     return jax.device_put(Paths(tuple(blocks), block.sender_ids, rows, reach.kept))
 
 
-def _compact(
-    order: np.ndarray, needed: np.ndarray, rows: np.ndarray, others: np.ndarray, ids: np.ndarray
-) -> tuple[Layout, np.ndarray]:
-    """Edges grouped by `rows`, with a row for each needed node in `order`; and those nodes."""
-    members = order[needed.take(order)]
-    return group(
-        _places(members, len(order)).take(rows), others, len(members), "auto", ids
-    ), members
+def _every_row(order: np.ndarray, needed: np.ndarray, *edges: np.ndarray) -> Layout:
+    """The needed rows in `order`, and then the others by id, so that their zeros are streamed."""
+    return _grouped(
+        np.append(order[needed.take(order)], np.flatnonzero(~needed)), len(order), *edges
+    )
+
+
+def _grouped(
+    members: np.ndarray, nodes: int, rows: np.ndarray, others: np.ndarray, ids: np.ndarray
+) -> Layout:
+    """Edges grouped by `rows`, which are among `members` and are worked in that order."""
+    layout = group(_places(members, nodes).take(rows), others, len(members), "auto", ids)
+    return layout._replace(order=members.astype(np.int32))
 
 
 def _places(nodes: np.ndarray, count: int) -> np.ndarray:

@@ -12,8 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from nearhop.errors import NearhopError
-from nearhop.kernels.adjacency import Adjacency
-from nearhop.kernels.derivative import Active
+from nearhop.kernels.adjacency import Active, Adjacency
 from nearhop.kernels.layout import Layout, from_rows, ungrouped
 from nearhop.kernels.operator import aggregate
 from nearhop.paths.paths import Paths
@@ -34,16 +33,15 @@ def on_the_fly(block: Adjacency, targets: Any, layers: int, forward: bool) -> Pa
     receivers = ungrouped(block.by_receiver)[0], ungrouped(backwards.by_receiver)[1]
     for _ in range(layers):
         by_receiver, by_sender = (
-            Active(_keep(layout, needed.at[ends].get(mode="clip")), None)
+            _keep(layout, needed.at[ends].get(mode="clip"))
             for layout, ends in zip(
                 (block.by_receiver, backwards.by_receiver), receivers, strict=True
             )
         )
-        active = by_receiver, by_sender
+        active = Active(by_receiver, by_sender, needed)
         blocks.insert(0, replace(block, active=active, skips_forward=forward, partial=True))
-        needed |= aggregate(backwards, needed) > 0
-        edges = by_receiver.layout.offsets[-1]
-        kept.insert(0, [needed.mean(), edges / max(block.num_edges, 1)])
+        needed = needed | (aggregate(backwards, needed) > 0)
+        kept.insert(0, [needed.mean(), by_receiver.offsets[-1] / max(block.num_edges, 1)])
     return Paths(tuple(blocks), block.sender_ids, targets, jnp.array(kept))
 
 
