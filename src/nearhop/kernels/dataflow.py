@@ -27,12 +27,16 @@ class Node:
     params: Mapping[str, Any] = field(default_factory=dict)
     primitive: core.Primitive | None = None
     result: int = 0
+    scopes: frozenset[str] = field(init=False)
 
-    @cached_property
-    def scopes(self) -> frozenset[str]:
-        if "scope" in self.params:
-            return frozenset([self.params["scope"]])
-        return frozenset().union(*(arg.scopes for arg in self.args))
+    def __post_init__(self) -> None:
+        # Found on demand, these would take a recursion as deep as the message is long.
+        own = self.params.get("scope")
+        scopes = [own] if own else (scope for arg in self.args for scope in arg.scopes)
+        object.__setattr__(self, "scopes", frozenset(scopes))
+
+    def __repr__(self) -> str:
+        return f"Node({self.op}, {self.shape}, {self.dtype})"
 
     @property
     def size(self) -> int:
@@ -107,6 +111,15 @@ def walk(roots: Iterable[Any], stop: Callable[[Any], bool] = lambda _: False) ->
             stack.append((node, True))
             stack.extend((arg, False) for arg in reversed(node.args))
     return list(done)
+
+
+def substituted(tree: Any, replacements: Mapping[Node, Node]) -> Any:
+    """A pytree of nodes, computed from the `replacements` of some of the nodes behind it."""
+    new = dict(replacements)
+    for node in walk(jax.tree.leaves(tree), replacements.__contains__):
+        if node not in new:
+            new[node] = replace(node, args=tuple(new[a] for a in node.args)) if node.args else node
+    return jax.tree.map(new.get, tree)
 
 
 def evaluate(outputs: Sequence[Node], known: Mapping[Node, Any]) -> list[jax.Array]:

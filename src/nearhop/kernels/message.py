@@ -1,18 +1,16 @@
 """From a user's message function to its dataflow graph."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import flax.errors
 import jax
 import jax.numpy as jnp
-from flax import linen
-from flax.linen.module import _context as flax_context
 from jax.extend import core
 
 from nearhop.errors import NearhopError
 from nearhop.graph.block import Message
+from nearhop.graph.validation import is_traced
 from nearhop.kernels.dataflow import (
     EDGE,
     RECEIVER,
@@ -20,13 +18,29 @@ from nearhop.kernels.dataflow import (
     SHARED,
     Dataflow,
     Node,
+    constant,
+    evaluate,
     new_input,
+    substituted,
     trace,
 )
+from nearhop.kernels.flax_variables import MadeVariables
 from nearhop.kernels.passes.nodes import reduced
 from nearhop.kernels.reducers import Reducer, accumulator
 
+_MAX_INDICES = 4096
 _RANDOM = {"random_bits", "threefry2x32", "rng_bit_generator", "random_gamma"}
+_NEEDS_VALUES = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+)
+_CANNOT_UPDATE = (
+    "a message sees one edge, so it cannot update a Flax variable (as BatchNorm and `sow` do); "
+    "do that outside it, on the nodes or on the result of `map_edges`"
+)
+_DRAW_FOR_EACH_EDGE = "pass `edge=block.edge_ids`, and draw from `jax.random.fold_in(key, edge)`"
 
 
 @dataclass(frozen=True)
@@ -58,29 +72,35 @@ def trace_message(
             lambda path, a: operand(scope, name + jax.tree_util.keystr(path), jnp.asarray(a)), tree
         )
 
-    def widened(*rows: Any) -> Any:
-        with _flax_modules(outer):
-            parts = _parts(jax.tree.map(jnp.asarray, message(*rows)), reducer)
-        dtypes[:] = [value.dtype for value in jax.tree.leaves(parts[1])]
-        return jax.tree.map(lambda value: _widen(value, reducer), parts)
+    def capture(array: Any) -> Node:
+        # Lists of indices become part of the code, so that indexing with one only moves lanes.
+        listed = array.ndim and array.size <= _MAX_INDICES
+        if listed and jnp.issubdtype(array.dtype, jnp.signedinteger) and not is_traced(array):
+            return constant(array, jax.typeof(array).dtype)
+        return operand(SHARED, "closed", array)
 
-    with core.take_current_trace() as outer:
-        pass
-    dtypes: list[Any] = []
+    def widened(*rows: Any) -> Any:
+        with variables.taken() as made:
+            parts = _parts(jax.tree.map(jnp.asarray, _call(message, rows)), reducer)
+        dtypes[:] = [value.dtype for value in jax.tree.leaves(parts[1])]
+        return jax.tree.map(lambda value: _widen(value, reducer), parts), made
+
+    def created(node: Node) -> jax.Array:
+        if node.scopes - {SHARED}:
+            raise NearhopError(_CANNOT_UPDATE)
+        (value,) = evaluate([node], arrays)
+        stored[node] = operand(SHARED, "closed", value)
+        return value
+
+    variables, dtypes, stored = MadeVariables(), list[Any](), dict[Node, Node]()
     rows = (
         operands(SENDER, "src", src),
         operands(RECEIVER, "dst", dst),
         operands(EDGE, "edge", edge),
     )
-    try:
-        logits, values = trace(
-            widened, *rows, capture=lambda a: operand(SHARED, "closed", a), keep_derivatives=True
-        )
-    except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError) as error:
-        raise NearhopError(
-            "a message is traced, so it cannot branch on an edge's values or hand them to NumPy; "
-            "use jax.numpy, and jnp.where(condition, a, b) in place of `if`"
-        ) from error
+    parts, made = trace(widened, *rows, capture=capture, keep_derivatives=True)
+    variables.put_back(jax.tree.map(created, made))
+    logits, values = substituted(parts, stored) if stored else parts
     leaves, tree = jax.tree.flatten(values)
     flow = Dataflow(tuple(arrays), tuple(reduced(reducer, leaf, *logits) for leaf in leaves))
     _refuse_shared_randomness(flow)
@@ -90,6 +110,22 @@ def trace_message(
             for dtype, leaf in zip(dtypes, leaves, strict=True)
         ]
     return Traced(flow, arrays, tree, dtypes)
+
+
+def _call(message: Message, rows: Any) -> Any:
+    try:
+        return message(*rows)
+    except _NEEDS_VALUES as error:
+        raise NearhopError(
+            "a message is traced, so it cannot branch on an edge's values or hand them to NumPy; "
+            "use jax.numpy arrays and functions, and jnp.where(condition, a, b) for `if` or a mask"
+        ) from error
+    except flax.errors.TraceContextError as error:  # from NNX, whose random streams are variables
+        raise NearhopError(f"{_CANNOT_UPDATE}; for dropout, {_DRAW_FOR_EACH_EDGE}") from error
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:  # it came from inside the message
+            raise
+        raise NearhopError(f"{error}; give a function message(src, dst, edge)") from None
 
 
 def _parts(result: Any, reducer: Reducer | None) -> tuple[list[jax.Array], Any]:
@@ -122,51 +158,6 @@ def _widen(value: jax.Array, reducer: Reducer | None) -> jax.Array:
     return value
 
 
-@contextmanager
-def _flax_modules(outer: Any) -> Iterator[None]:
-    """Let a message call Flax modules under `init`, which creates their parameters.
-
-    A parameter made while the message is traced would belong to that trace, and leak from it. So
-    each module is first called on zeros in the `outer` trace, the one that called `propagate`.
-    """
-    busy = False
-
-    def create_first(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-        nonlocal busy
-        if busy or context.module.scope is None or not context.module.is_initializing():
-            return call(*args, **kwargs)
-        busy = True
-        try:
-            with core.set_current_trace(outer):
-                zero_args, zero_kwargs = jax.tree.map(
-                    lambda a: jnp.zeros(a.shape, a.dtype) if _belongs(a, inner) else a,
-                    (args, kwargs),
-                )
-                result = call(*zero_args, **zero_kwargs)
-            return result if context.method_name == "setup" else call(*args, **kwargs)
-        finally:
-            busy = False
-
-    with core.take_current_trace() as inner:
-        pass
-    with linen.intercept_methods(create_first):
-        yield
-    module = flax_context.module_stack[-1]
-    if (
-        module
-        and module.scope
-        and any(_belongs(v, inner) for v in jax.tree.leaves(module.variables))
-    ):
-        raise NearhopError(
-            "a message cannot create or update a Flax variable; do that outside it and close over "
-            "the value, as in `w = self.param(...)` and then `lambda src, dst, edge: src @ w`"
-        )
-
-
-def _belongs(value: Any, trace: Any) -> bool:
-    return isinstance(value, jax.core.Tracer) and value._trace is trace
-
-
 def _refuse_shared_randomness(flow: Dataflow) -> None:
     def draws(op: str, params: Any) -> bool:
         inner = (eqn for jaxpr in core.jaxprs_in_params(params) for eqn in jaxpr.eqns)
@@ -177,6 +168,5 @@ def _refuse_shared_randomness(flow: Dataflow) -> None:
         if any(arg.scopes <= {SHARED} for arg in keys or [node]) and draws(node.op, node.params):
             raise NearhopError(
                 "the message draws random numbers from one key (as flax.linen.Dropout does), so "
-                "every edge would get the same ones; pass `edge=block.edge_ids`, and draw from "
-                "`jax.random.fold_in(key, edge)`"
+                f"every edge would get the same ones; {_DRAW_FOR_EACH_EDGE}"
             )

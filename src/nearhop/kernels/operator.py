@@ -11,6 +11,14 @@ from nearhop.graph.block import Block, Loops, Message
 from nearhop.graph.validation import check_rows
 
 
+def check_block(adj: Any) -> None:
+    if not hasattr(adj, "propagate"):
+        raise NearhopError(
+            "the first argument must be a block; make one with "
+            "nearhop.adjacency(senders, receivers, num_nodes)"
+        )
+
+
 def propagate(
     adj: Block,
     message: Message,
@@ -38,6 +46,7 @@ def propagate(
         kernel: "jit" for generated code, "xla", or "auto" for the fastest that can run `message`.
         loops, loop_edge: Self loops to add, and their edge data; see `Block.propagate`.
     """
+    check_block(adj)
     return adj.propagate(message, src, dst, edge, reduce, kernel, loops=loops, loop_edge=loop_edge)
 
 
@@ -45,6 +54,7 @@ def map_edges(
     adj: Block, function: Message, src: Any = None, dst: Any = None, edge: Any = None
 ) -> Any:
     """out[e] = function(src[j], dst[i], edge[e]) for each edge e = (j -> i), in the given order."""
+    check_block(adj)
     return adj.map_edges(function, src, dst, edge)
 
 
@@ -57,6 +67,7 @@ def aggregate(
     `weights` has a row for each edge, in the given order. Its rows' shape, () or (heads,) say, is
     a prefix of the shape of those of `x`. The mean divides by the number of edges.
     """
+    check_block(adj)
     if reduce == "softmax":
         raise NearhopError("softmax needs logits; use propagate with a message that returns them")
     check_rows("x", x, adj.num_senders, "sender")

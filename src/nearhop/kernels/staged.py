@@ -32,9 +32,11 @@ def run_stages(traced: Traced, stages: Stages, loop: EdgeLoop, sides: dict[str, 
         # The edge loop never reads a row that has no edge. Work moved out of the loop does, and
         # a NaN made there would spread through the gradient; so such rows borrow another's value.
         array, end = traced.arrays[node], node.params["scope"]
-        if end == SHARED or sides[end].layout is None:
+        if not array.size or jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
             return array
-        if not len(array) or jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
+        if end == SHARED:  # with no edge at all, there is no row to borrow
+            return jnp.where(has_edges(RECEIVER).any(), array, jax.lax.stop_gradient(array))
+        if sides[end].layout is None:
             return array
         spare = jax.lax.stop_gradient(array[jnp.argmax(has_edges(end))])
         return _where_rows(has_edges(end), array, spare)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from nearhop.errors import UnsupportedError
 from nearhop.kernels.codegen import transcendental as functions
 from nearhop.kernels.codegen.registers import BOOL, Reg, suffix
 from nearhop.kernels.dataflow import Node
@@ -55,7 +54,7 @@ def _divide(a: Reg, b: Reg) -> Reg:
 
 def _remainder(a: Reg, b: Reg) -> Reg:
     if a.dtype.kind == "f":
-        raise UnsupportedError("the primitive 'rem' has no generated code for floats")
+        return functions.remainder(a, b)
     return b.equals(0).choose(a, a.binary("", "srem", "urem", _safe_divisor(a, b)))
 
 
@@ -100,6 +99,9 @@ RULES: dict[str, Callable[..., Reg]] = {
     "min": minimum,
     "clamp": lambda low, x, high: minimum(maximum(x, low), high),
     "square": lambda x: x * x,
+    "fma": lambda a, b, c: a.call("fma", b, c),
+    "fmuladd": lambda a, b, c: a * b + c,
+    "polynomial": lambda x, *coefficients: functions.polynomial(x, coefficients),
     "eq": Reg.equals,
     "ne": lambda a, b: ~a.equals(b),
     "lt": operator.lt,
@@ -122,6 +124,8 @@ RULES: dict[str, Callable[..., Reg]] = {
     "pow": lambda x, y: functions.power(x, convert(y, x.dtype)),
     "exp2": lambda x: functions.power(x.like(2), x),
     "log2": lambda x: functions.log(x) * (1 / math.log(2)),
+    "exp2m1": lambda x: functions.expm1(x * math.log(2)),
+    "log2p1": lambda x: functions.log1p(x) * (1 / math.log(2)),
     "tan": lambda x: functions.sin(x) / functions.cos(x),
     "atan": lambda x: functions.atan2(x, x.like(1)),
     "asin": lambda x: functions.atan2(x, _cosine_of_arcsine(x)),
@@ -131,7 +135,7 @@ RULES: dict[str, Callable[..., Reg]] = {
         name: getattr(functions, name)
         for name in (
             *("exp", "expm1", "log", "log1p", "logistic", "erf", "erfc"),
-            *("sin", "cos", "atan2", "sinh", "cosh", "tanh", "atanh"),
+            *("sin", "cos", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "cbrt"),
         )
     },
 }

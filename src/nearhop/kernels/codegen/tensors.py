@@ -6,16 +6,18 @@ arithmetic needs its operands lined up, and often they are lined up already.
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 
 from nearhop.errors import UnsupportedError
-from nearhop.kernels.codegen import elementwise
+from nearhop.kernels.codegen import composed, elementwise, indexing
 from nearhop.kernels.codegen.registers import Machine, Reg
-from nearhop.kernels.dataflow import Node, walk
+from nearhop.kernels.dataflow import Node, evaluate, trace, walk
 
 MAX_PRODUCT = 2**13
 """The most multiplications in one edge's matrix product. XLA is the faster on larger ones."""
@@ -119,6 +121,62 @@ def _product(node: Node, left: Tensor, right: Tensor) -> Tensor:
     return total.moved(np.transpose, [kept.index(name) for name in (*left_batch, *free)])
 
 
+def _cases(node: Node, indices: Tensor) -> Iterator[tuple[np.ndarray, Tensor]]:
+    """Places in the flat operand for the elements that move, and whether each goes to its place.
+
+    Registers have no addresses, so indices that are not constants are tried at every value.
+    """
+    machine, windows = indices.machine, indexing.windows(node)
+    clips = node.params["mode"] != jax.lax.GatherScatterMode.FILL_OR_DROP
+    if not node.args[1].scopes:
+        with jax.core.eval_context():
+            starts = np.asarray(jax.jit(lambda: evaluate(node.args[1:2], {})[0])())
+        starts = starts.take(windows.index).astype(int)
+        fitted = np.clip(starts, 0, windows.last)
+        taken = np.asarray(clips | (fitted == starts).all(-1))
+        yield windows.base + fitted @ windows.strides, constant(machine, taken)
+        return
+    if (size := np.prod(windows.last + 1) * windows.base.size) > MAX_PRODUCT:
+        raise UnsupportedError(
+            f"the primitive {node.op!r} chooses among {size} values on each edge, and "
+            f"generated code stops at {MAX_PRODUCT}"
+        )
+    for start in np.ndindex(*windows.last + 1):
+        taken = constant(machine, np.ones((), bool))
+        for i, (value, last) in enumerate(zip(start, windows.last, strict=True)):
+            index = indices.moved(np.take, windows.index[..., i])
+            matches = partial(_matches, value, clips and value == 0, clips and value == last)
+            taken = apply(operator.and_, taken, apply(matches, index))
+        places = windows.base + np.array(start, int) @ windows.strides
+        yield places, taken.moved(np.broadcast_to, windows.base.shape)
+
+
+def _matches(value: int, or_less: bool, or_more: bool, index: Reg) -> Reg:
+    index = index if index.dtype.itemsize >= 4 else elementwise.convert(index, np.dtype(np.int32))
+    return ((index >= value) | or_less) & ((index <= value) | or_more)
+
+
+def _gather(node: Node, operand: Tensor, indices: Tensor) -> Tensor:
+    result = constant(operand.machine, np.array(node.params["fill_value"] or 0, node.dtype))
+    for places, taken in _cases(node, indices):
+        result = apply(Reg.choose, taken, operand.moved(np.take, places), result)
+    return result
+
+
+def _scatter(node: Node, result: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    def put(maps: Sequence[np.ndarray], places: np.ndarray) -> np.ndarray:
+        np.put(at := np.array(maps[0]), places, maps[1])
+        return at
+
+    for places, taken in _cases(node, indices):
+        for some in indexing.rounds(places):
+            old = result.moved(np.take, places.take(some))
+            new = apply(_SCATTERS[node.op], old, updates.moved(np.take, some))
+            new = apply(Reg.choose, taken.moved(np.take, some), new, old)
+            result = join(put, [result, new], places.take(some))
+    return result
+
+
 def _broadcast(at: np.ndarray, node: Node) -> np.ndarray:
     new = [i for i in range(len(node.shape)) if i not in node.params["broadcast_dimensions"]]
     return np.broadcast_to(np.expand_dims(at, new), node.shape)
@@ -154,7 +212,7 @@ _MOVES: dict[str, Callable[[np.ndarray, Node], Any]] = {
     "tile": lambda at, node: np.tile(at, node.params["reps"]),
     "unstack": lambda at, node: at.take(node.result, node.params["axis"]),
     **dict.fromkeys(
-        ("squeeze", "expand_dims", "copy", "stop_gradient", "name"),
+        ("squeeze", "expand_dims", "copy", "stop_gradient", "name", "device_put", "stage"),
         lambda at, node: at.reshape(node.shape),
     ),
 }
@@ -171,18 +229,30 @@ _FOLDS: dict[str, Callable[[Reg, Reg], Reg]] = {
     "reduce_min": elementwise.minimum,
     "reduce_and": operator.and_,
     "reduce_or": operator.or_,
+    "reduce_xor": operator.xor,
+}
+_SCATTERS: dict[str, Callable[[Reg, Reg], Reg]] = {
+    "scatter": lambda old, new: new,
+    "scatter-add": operator.add,
+    "scatter-sub": operator.sub,
+    "scatter-mul": operator.mul,
 }
 
 
 def lower(machine: Machine, outputs: Sequence[Node], known: dict[Node, Tensor]) -> list[Tensor]:
     """The tensors of `outputs`, given those of the inputs."""
-    tensors, nodes = dict(known), walk(outputs)
+    tensors, nodes = dict(known), walk(outputs, known.__contains__)
     for node in nodes:
         _check(node)
     for node in nodes:
         if node not in tensors:
             tensors[node] = _lower(machine, node, [tensors[arg] for arg in node.args])
     return [tensors[node] for node in outputs]
+
+
+def _applies_a_function(node: Node) -> bool:
+    """`x.at[i].apply(f)` is a plain "scatter" too."""
+    return node.op == "scatter" and node.params["update_jaxpr"] is not None
 
 
 def _check(node: Node) -> None:
@@ -202,8 +272,15 @@ def _lower(machine: Machine, node: Node, args: list[Tensor]) -> Tensor:
         return fold(_FOLDS[node.op], args[0], node.params["axes"])
     if node.op == "dot_general" and args[0].at.size and args[1].at.size:
         return _product(node, *args)
-    if node.op in ("reduce_sum", "dot_general"):  # of no elements
+    if node.op in ("reduce_sum", "dot_general", "empty", "empty2"):  # of no elements
         return constant(machine, np.zeros(node.shape, node.dtype))
+    if node.op == "gather" and args[0].at.size:
+        return _gather(node, *args)
+    if node.op in _SCATTERS and args[0].at.size and not _applies_a_function(node):
+        return _scatter(node, *args)
+    if node.op in composed.RULES:
+        simpler = trace(partial(composed.RULES[node.op], node), *node.args)
+        return lower(machine, [simpler], dict(zip(node.args, args, strict=True)))[0]
     if node.op == "constant":
         return constant(machine, node.params["value"])
     if node.op == "iota":

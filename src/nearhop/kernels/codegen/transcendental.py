@@ -16,7 +16,7 @@ from nearhop.kernels.codegen.registers import Reg
 
 _LN2_HIGH = 0.693359375  # few enough bits that its product with any exponent is exact
 _LN2_LOW = -2.1219444005469058277e-4
-_HALF_PI_LOW = 6.123233995736766e-17  # pi / 2 less its nearest float64
+_HALF_PI = math.pi / 2, 6.123233995736766e-17, -1.4973849048591698e-33  # their sum, to 160 bits
 _ERFC_PIVOT = 3.75
 
 
@@ -24,7 +24,7 @@ def _terms(x: Reg, single: int, double: int) -> range:
     return range(single if x.dtype == np.float32 else double)
 
 
-def _polynomial(x: Reg, coefficients: Sequence[float]) -> Reg:
+def polynomial(x: Reg, coefficients: Sequence[float | Reg]) -> Reg:
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
@@ -53,7 +53,7 @@ def _exp_parts(x: Reg) -> tuple[Reg, Reg, Reg]:
     x = _at_most((x < -limit).choose(-limit, x), limit)
     k, exponent = _nearest(x, 1 / math.log(2))
     r = k * -_LN2_LOW + (k * -_LN2_HIGH + x)
-    p = (r * r) * _polynomial(r, [1 / math.factorial(n + 2) for n in _terms(x, 6, 12)]) + r
+    p = (r * r) * polynomial(r, [1 / math.factorial(n + 2) for n in _terms(x, 6, 12)]) + r
     half = exponent >> 1
     a, b = (
         ((e + (info.maxexp - 1)) << info.nmant).cast("bitcast", x.dtype)
@@ -78,7 +78,7 @@ def log(x: Reg) -> Reg:
     exponent = (_bits(x) - _bits(x.like(math.sqrt(0.5)))) >> info.nmant
     f = (_bits(x) - (exponent << info.nmant)).cast("bitcast", x.dtype) - 1
     s, k = f / (f + 2), exponent.cast("sitofp", x.dtype)
-    series = (s * s) * _polynomial(s * s, [2 / (2 * n + 3) for n in _terms(x, 4, 10)])
+    series = (s * s) * polynomial(s * s, [2 / (2 * n + 3) for n in _terms(x, 4, 10)])
     result = k * _LN2_HIGH + (k * _LN2_LOW + (s * (series - f) + f))
     result = (x < info.tiny).choose((x <= -info.tiny).choose(np.nan, x.like(-np.inf)), result)
     return (x < np.inf).choose(result, x)
@@ -110,6 +110,17 @@ def cosh(x: Reg) -> Reg:
     return half + 0.25 / half
 
 
+def asinh(x: Reg) -> Reg:
+    a = abs(x)
+    near = log1p(a * a / ((a * a + 1).call("sqrt") + 1) + a)
+    return (a > 2**28).choose(log(a) + math.log(2), near).call("copysign", x)
+
+
+def acosh(x: Reg) -> Reg:
+    near = log1p((x - 1) + ((x - 1) * (x + 1)).call("sqrt"))
+    return (x > 2**28).choose(log(x) + math.log(2), (x < 1).choose(np.nan, near))
+
+
 def atanh(x: Reg) -> Reg:
     return (log1p(abs(x) * 2 / (1 - abs(x))) * 0.5).call("copysign", x)
 
@@ -130,12 +141,29 @@ def power(x: Reg, y: Reg) -> Reg:
     return ((x < 0) & (x > -np.inf) & ~whole).choose(np.nan, signed)
 
 
+def cbrt(x: Reg) -> Reg:
+    rough = exp(log(abs(x)) * (1 / 3))
+    better = (abs(x) / (rough * rough) - rough) * (1 / 3) + rough  # one step of Newton's method
+    return ((rough > 0) & (rough < np.inf)).choose(better, rough).call("copysign", x)
+
+
+def remainder(x: Reg, y: Reg) -> Reg:
+    """C's fmod, exact while the quotient is below 2**53."""
+    a, b = _in_double(abs(x)), _in_double(abs(y))
+    rest = (-(a / b).call("floor")).call("fma", b, a)
+    rest = (rest < 0).choose(rest + b, rest)  # the quotient was rounded up to a whole number
+    return _back((a < b).choose(a, rest), x).call("copysign", x)
+
+
 def _sine(x: Reg, quarter_turns: int) -> Reg:
     k, turns = _nearest(_in_double(x), 2 / math.pi)
-    r = _back(k.call("fma", -_HALF_PI_LOW, k.call("fma", -math.pi / 2, _in_double(x))), x)
+    r = _in_double(x)
+    for part in _HALF_PI[: len(_terms(x, 2, 3))]:
+        r = k.call("fma", -part, r)
+    r = _back(r, x)
     r = (abs(x) < np.inf).choose((abs(r) < 1).choose(r, 0), np.nan)
     sine, cosine = (
-        _polynomial(r * r, [(-1) ** n / math.factorial(2 * n + odd) for n in _terms(x, 6, 10)])
+        polynomial(r * r, [(-1) ** n / math.factorial(2 * n + odd) for n in _terms(x, 6, 10)])
         for odd in (1, 0)
     )
     turns = turns + quarter_turns
@@ -158,7 +186,7 @@ def atan2(y: Reg, x: Reg) -> Reg:
     t = low.equals(high).choose(low.equals(0).choose(0, x.like(1)), low / high)
     far = t > math.sqrt(2) - 1
     t = far.choose((t - 1) / (t + 1), t)
-    series = _polynomial(t * t, [(-1) ** n / (2 * n + 1) for n in _terms(x, 9, 21)])
+    series = polynomial(t * t, [(-1) ** n / (2 * n + 1) for n in _terms(x, 9, 21)])
     angle = t * series + far.choose(math.pi / 4, x.like(0))
     angle = steep.choose(math.pi / 2 - angle, angle)
     return (_bits(x) < 0).choose(math.pi - angle, angle).call("copysign", y)
@@ -180,11 +208,11 @@ def _erfc_coefficients(degree: int) -> list[float]:
 
 def erfc(x: Reg) -> Reg:
     a = _at_most(abs(x), 30)
-    flat = _polynomial(
+    flat = polynomial(
         (a - _ERFC_PIVOT) / (a + _ERFC_PIVOT), _erfc_coefficients(len(_terms(x, 11, 24)))
     )
     gauss = exp(-(a * a))
-    gauss = gauss * (-a).call("fma", a, a * a) + gauss  # make up for the rounding of the square
+    gauss = gauss * ((-a).call("fma", a, a * a) + 1)  # make up for the rounding of the square
     tail = flat / (a * 2 + 1) * gauss
     return (x < 0).choose(2 - tail, tail)
 
@@ -193,5 +221,5 @@ def erf(x: Reg) -> Reg:
     scale = 2 / math.sqrt(math.pi)
     series = [scale * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in _terms(x, 11, 19)]
     return (abs(x) < 1).choose(
-        x * _polynomial(x * x, series), (1 - erfc(abs(x))).call("copysign", x)
+        x * polynomial(x * x, series), (1 - erfc(abs(x))).call("copysign", x)
     )

@@ -41,4 +41,6 @@ def hoist(flow: Dataflow) -> Dataflow:
         place = in_loop if node.op == "reduce" else after_loop
         return replace(node, args=tuple(map(place, node.args))) if node.args else node
 
+    for node in flow.nodes:  # arguments first, so that no recursion goes deep
+        in_loop(node), after_loop(node), costly(node)
     return Dataflow(flow.inputs, tuple(map(after_loop, flow.outputs)))

@@ -27,8 +27,10 @@ def _after_sum(reducer: Reducer, value: Node, weight: Node | None) -> Node | Non
         return node if weight is None else trace(operator.mul, weight, node)
 
     if linear := as_linear_map(value):
-        # Data that varies with the edge would otherwise cost a product on every edge.
-        if linear.data.size < value.size or home(linear.data) is None:
+        # Data that varies with the edge would otherwise cost a product on every edge; but a
+        # product with one vector costs no more than adding the data up.
+        per_edge = home(linear.data) is None and len(linear.matrix.shape) > 1
+        if linear.data.size < value.size or per_edge:
             return linear.of(reduced(reducer, weighted(linear.data)))
     elif value.op in ("mul", "add") and all(arg.dtype == value.dtype for arg in value.args):
         for main, other in (value.args, value.args[::-1]):
