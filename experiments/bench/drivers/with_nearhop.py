@@ -8,6 +8,7 @@ from bench.drivers.problem import HEADS, Problem, random_rows, read_problem
 from bench.drivers.with_jax import PlainBlock
 from bench.measure import Work, timed
 from nearhop import nn
+from nearhop.kernels.dense import generated_products
 
 MODELS = {"gcn": nn.GCN, "sage": nn.SAGE, "gat": nn.GAT}
 LAYERS = {
@@ -56,8 +57,9 @@ def layer(graph: str, name: str, width: int, plain: bool = False) -> Work:
 
     @jax.jit
     def both_ways(variables: dict, x: jax.Array, cotangent: jax.Array, *fixed: object) -> tuple:
-        out, backward = jax.vjp(lambda *free: module.apply(*free, *fixed), variables, x)
-        return out, backward(cotangent)
+        with generated_products(not plain):
+            out, backward = jax.vjp(lambda *free: module.apply(*free, *fixed), variables, x)
+            return out, backward(cotangent)
 
     inputs = jax.block_until_ready((variables, x, cotangent, block, *extra))
     return Work(lambda: jax.block_until_ready(both_ways(*inputs)))

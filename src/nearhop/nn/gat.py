@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from nearhop.graph.block import Block
-from nearhop.kernels.dense import matmul, narrowing
+from nearhop.kernels.dense import matmul
 from nearhop.nn.attention import Attention
 from nearhop.nn.inputs import Features, is_pair, receiver_rows, sender_rows
 from nearhop.nn.linear import Linear, glorot
@@ -36,7 +36,7 @@ class GATConv(Attention):
             linear = Linear(width, False, glorot, name=name).affine(rows.shape[1])
             h = linear(rows)
             source, a = (h, a) if width < rows.shape[1] else (rows, matmul(linear.kernel, a))
-            return h, matmul(source, narrowing(a))
+            return h, matmul(source, a)
 
         def score(src: tuple[jax.Array, jax.Array], dst: jax.Array) -> tuple[jax.Array, jax.Array]:
             return nn.leaky_relu(src[0] + dst, self.negative_slope), src[1]

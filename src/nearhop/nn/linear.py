@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from nearhop.kernels.dense import matmul, narrowing
+from nearhop.kernels.dense import matmul
 
 glorot = nn.initializers.glorot_uniform(dtype=jnp.float32)
 
@@ -49,7 +49,7 @@ class Linear(nn.Module):
 
         kernel = self.param("kernel", self.kernel_init or uniform, (inputs, self.features))
         bias = self.param("bias", uniform, (self.features,)) if self.use_bias else None
-        return Affine(narrowing(kernel), bias)
+        return Affine(kernel, bias)
 
 
 def add_zero_bias(module: nn.Module, x: jax.Array) -> jax.Array:

@@ -14,6 +14,7 @@ import optax
 
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
+from nearhop.kernels.dense import generated_products
 from nearhop.kernels.sweep import KERNELS
 from nearhop.nn.stack import check_choice, check_count
 from nearhop.training.batch import whole_graph
@@ -119,8 +120,9 @@ def fit(
         notes.append("There are no labelled validation nodes, so the last epoch counts as best.")
 
     state = jax.jit(partial(initial_state, model, task, optimizer))(whole, np.uint32(seed))
-    batches = pruned(model, whole, task, state, prune, paths)
-    trainer = fixed_batch_trainer(model, task, optimizer, batches, state)
+    with generated_products(kernel != "xla"):
+        batches = pruned(model, whole, task, state, prune, paths)
+        trainer = fixed_batch_trainer(model, task, optimizer, batches, state)
     notes += batches.notes
     mode, kept = batches.mode, batches.kept
     del whole, batches  # frees the features, if only their aggregate is still read

@@ -7,7 +7,6 @@ from functools import lru_cache, partial
 from itertools import accumulate
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from nearhop.kernels.backends import ffi, threads
@@ -16,15 +15,17 @@ from nearhop.kernels.codegen.body import Body, Tile
 from nearhop.kernels.codegen.function import Function, Int, module
 from nearhop.kernels.codegen.loops import Arrays, TileLoops, scratch_bytes
 from nearhop.kernels.codegen.simd import Simd
-from nearhop.kernels.dataflow import EDGE, SHARED
+from nearhop.kernels.dataflow import EDGE
 from nearhop.kernels.layout import PADDING, Layout
 from nearhop.kernels.spec import NEIGHBOUR, ROW, Sweep
 
 _LINE = 64
 _LINES_AHEAD = 256
 """Cache lines to have on their way: enough to hide the latency of main memory."""
+_ROWS_AHEAD = 4
 _WORK_PER_THREAD = 100_000
 """Instructions that are worth waking another thread for."""
+_MADVISE = "declare i32 @madvise(ptr, i64, i32)"
 _HUGE_PAGE, _MADV_HUGEPAGE = 2**21, 14
 
 
@@ -44,26 +45,12 @@ def run(
 ) -> list[jax.Array]:
     processor, tasks = native.host(), len(layout.cuts) - 1
     kernel = generate(sweep, tuple(array.dtype for array in operands), processor)
-    scopes = [node.params["scope"] for node in sweep.flow.inputs]
-    operands = [a[None] if s == SHARED else a for a, s in zip(operands, scopes, strict=True)]
-    results = sweep.results(len(layout.order), edges)
-    first_mapped = len(sweep.row_results)
-    first_summed = first_mapped + sweep.mapped
-    # The kernel writes only the edges that it visits, and adds to each task's row of the sums.
-    zeros = [jnp.zeros(s.shape, s.dtype) for s in results[first_mapped:first_summed]]
-    zeros += [jnp.zeros((tasks, *s.shape), s.dtype) for s in results[first_summed:]]
-    scratch = jax.ShapeDtypeStruct((tasks, kernel.scratch_bytes), np.uint8)
-    args = *layout, loops, *operands
-    *outputs, _ = jax.ffi.ffi_call(
+    target, results = (
         ffi.register(kernel.ir, processor, "cpu"),
-        [
-            *results[:first_mapped],
-            *(jax.ShapeDtypeStruct(z.shape, z.dtype) for z in zeros),
-            scratch,
-        ],
-        input_output_aliases={len(args) + i: first_mapped + i for i in range(len(zeros))},
-    )(*args, *zeros)
-    return [*outputs[:first_summed], *(parts.sum(0) for parts in outputs[first_summed:])]
+        sweep.results(len(layout.order), edges),
+    )
+    scratch = jax.ShapeDtypeStruct((tasks, kernel.scratch_bytes), np.uint8)
+    return ffi.call_sweep(target, sweep, (*layout, loops), operands, results, tasks, [scratch])
 
 
 @lru_cache(64)
@@ -85,7 +72,7 @@ def generate(sweep: Sweep, dtypes: tuple[np.dtype, ...], processor: native.Proce
         return TileLoops(f, sweep, body, tiles[index], arrays, task, scratch)
 
     # All tasks of one tile come before the next tile's, so one tile's columns fill the cache.
-    work = Function(f"internal void @task(ptr %frame, i64 %item) {_ATTRIBUTES}")
+    work = Function(f"internal void @task(ptr %frame, i64 %item) {threads.ATTRIBUTES}")
     arrays = _arrays(work, body)
     item, tasks = Int(work, "%item"), arrays.cuts.rows - 1
     for i, tile in enumerate(tiles):
@@ -93,7 +80,7 @@ def generate(sweep: Sweep, dtypes: tuple[np.dtype, ...], processor: native.Proce
             loops = emit(work, arrays, i, item % tasks)
             loops.sweep_rows(partial(_prefetch, work, arrays, tile))
 
-    main = Function(f"internal void @main(ptr %frame) {_ATTRIBUTES}")
+    main = Function(f"internal void @main(ptr %frame) {threads.ATTRIBUTES}")
     arrays = _arrays(main, body)
     tasks = arrays.cuts.rows - 1
     if sys.platform == "linux":
@@ -106,17 +93,7 @@ def generate(sweep: Sweep, dtypes: tuple[np.dtype, ...], processor: native.Proce
         if tile.states:
             with main.count(1, lambda task: task < tasks) as task:
                 emit(main, arrays, i, task).merge_pieces()
-    return Kernel(module(ffi.handler(), threads.RUNTIME, _EXECUTE, work, main), starts[-1])
-
-
-# Without these, LLVM splits 512-bit vectors in two on some processors.
-_ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
-_EXECUTE = """
-declare i32 @madvise(ptr, i64, i32)
-define internal ptr @execute(ptr %frame) {
-  call void @main(ptr %frame)
-  ret ptr null
-}"""
+    return Kernel(module(ffi.handler(), threads.RUNTIME, _MADVISE, work, main), starts[-1])
 
 
 def _arrays(f: Function, body: Body) -> Arrays:
@@ -127,12 +104,20 @@ def _arrays(f: Function, body: Body) -> Arrays:
     return Arrays(*args[:fixed], scratch, dict(buffers))
 
 
-def _prefetch(f: Function, arrays: Arrays, tile: Tile, _: Int, slot: Int) -> None:
-    """Ask for the rows that a later edge will read. A prefetch of a bad address does nothing."""
-    indices = {NEIGHBOUR: arrays.neighbours, EDGE: arrays.edges}
-    spans = {buffer: span for buffer, span in tile.fetched.items() if buffer.scope in indices}
-    lines = sum(-(-len(span) // _LINE) for span in spans.values())
-    ahead = slot + int(np.clip(_LINES_AHEAD // max(lines, 1), 8, PADDING - 1))
+def _prefetch(f: Function, arrays: Arrays, tile: Tile, scope: str, index: Int) -> None:
+    """Ask for the memory that a later edge, or a later row, will touch. Both lie scattered."""
+    indices = (
+        {ROW: arrays.order} if scope == ROW else {NEIGHBOUR: arrays.neighbours, EDGE: arrays.edges}
+    )
+    spans = {buffer: span for buffer, span in tile.touched.items() if buffer.scope in indices}
+    if scope == ROW:
+        if spans.keys() <= {store.buffer for store in tile.on_row}:
+            return  # nothing waits for a store alone
+        ahead = (index + _ROWS_AHEAD).at_most(arrays.order.rows - 1)
+        f.prefetch(f.offset(arrays.loops.data, f.read_index(arrays.order.data, ahead) * 8))
+    else:
+        lines = sum(-(-len(span) // _LINE) for span in spans.values())
+        ahead = index + int(np.clip(_LINES_AHEAD // max(lines, 1), 8, PADDING - 1))
     for buffer, span in spans.items():
         row = f.read_index(indices[buffer.scope].data, ahead)
         start = f.offset(arrays.buffers[buffer].data, row * buffer.row_bytes)
@@ -140,8 +125,7 @@ def _prefetch(f: Function, arrays: Arrays, tile: Tile, _: Int, slot: Int) -> Non
         if buffer.row_bytes % _LINE and _LINE % buffer.row_bytes:  # rows straddle cache lines
             offsets.append(span[-1])
         for offset in offsets:
-            address = f.offset(start, offset)
-            f.do(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 3, i32 1)")
+            f.prefetch(f.offset(start, offset))
 
 
 def _ask_for_huge_pages(f: Function, arrays: Arrays, body: Body) -> None:

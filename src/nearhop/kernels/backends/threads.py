@@ -4,10 +4,14 @@ Threads claim tasks from an atomic counter, and the calling thread works too. It
 tasks that were claimed, never for a helper to start, so a busy pool cannot block it. A helper may
 therefore start after the call has returned: the job lives on the heap, and its last user frees it.
 
-`@in_parallel(frame, tasks, threads)` calls `@task(frame, i)` for each i, on at most `threads`.
+A kernel defines `@main(frame)`, where the call starts, and `@task(frame, i)`, which
+`@in_parallel(frame, tasks, threads)` calls for each i on at most that many threads.
 """
 
 from nearhop.kernels.backends.ffi import API, FRAME
+
+# Without these, LLVM splits 512-bit vectors in two on some processors.
+ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
 
 RUNTIME = f"""
 %Job = type {{ i64, i64, i64, i64, ptr }} ; next task, tasks done, users, tasks, call frame
@@ -15,6 +19,11 @@ RUNTIME = f"""
 declare ptr @calloc(i64, i64)
 declare void @free(ptr)
 declare i32 @sched_yield()
+
+define internal ptr @execute(ptr %frame) {{
+  call void @main(ptr %frame)
+  ret ptr null
+}}
 
 define internal void @work(ptr %job) {{
   %done = getelementptr %Job, ptr %job, i32 0, i32 1

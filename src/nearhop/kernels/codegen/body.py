@@ -65,13 +65,13 @@ class Tile:
     """Some columns of the results, and all that they need. Each tile is a loop of its own.
 
     Attributes:
-        fetched: For the buffers that an edge reads, the range of bytes in a row.
+        touched: For each buffer that it reads or writes, the range of bytes in a row.
     """
 
     states: list[State]
     on_edge: list[Store]
     on_row: list[Store]
-    fetched: dict[Buffer, range]
+    touched: dict[Buffer, range]
     cost: int
 
 
@@ -142,12 +142,16 @@ class Body:
             new = [reg for reg in walk(roots, seen.__contains__) if reg not in seen]
             seen.update(dict.fromkeys(new))
             roots = [self._states[reg].after_edge for reg in new if reg in self._states]
-        fetched: dict[Buffer, range] = {}
-        for buffer, start, stop in (self._loads[reg] for reg in seen if reg in self._loads):
-            old = fetched.get(buffer, range(start, stop))
-            fetched[buffer] = range(min(start, old.start), max(stop, old.stop))
+        spans = [self._loads[reg] for reg in seen if reg in self._loads]
+        for store in stores:
+            size = store.value.dtype.itemsize
+            spans.append((store.buffer, store.start * size, (store.start + store.count) * size))
+        touched: dict[Buffer, range] = {}
+        for buffer, start, stop in spans:
+            old = touched.get(buffer, range(start, stop))
+            touched[buffer] = range(min(start, old.start), max(stop, old.stop))
         states = [state for reg, state in self._states.items() if reg in seen]
-        return Tile(states, on_edge, on_row, fetched, sum(reg.level == EACH_EDGE for reg in seen))
+        return Tile(states, on_edge, on_row, touched, sum(reg.level == EACH_EDGE for reg in seen))
 
     def _spans(self, size: int) -> list[tuple[int, int]]:
         lanes = self.machine.lanes

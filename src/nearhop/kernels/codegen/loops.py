@@ -73,14 +73,15 @@ class TileLoops:
         self.last_row, self.last_slot = self._cut(task + 1)
         self.slots = [function.slot(body.machine.type(state.now.dtype)) for state in tile.states]
 
-    def sweep_rows(self, look_ahead: Callable[[Int, Int], None] = lambda *_: None) -> None:
-        """The task itself. `look_ahead(position, slot)` is called at each edge, to prefetch."""
+    def sweep_rows(self, look_ahead: Callable[[str, Int], None] = lambda *_: None) -> None:
+        """The task itself. To prefetch, `look_ahead` gets (ROW, position) and (EDGE, slot)."""
         f, tile = self.f, self.tile
         roots = [*(state.after_edge for state in tile.states), *(s.value for s in tile.on_edge)]
         outer = Scope(f, self._pointers({SHARED: 0}))
         outer.compute(roots, ONCE)
         with f.count(self.first_row, lambda position: position < self.last_row + 1) as position:
             row, start = self._row(position), self._offset(position)
+            look_ahead(ROW, position)
             ends_here = position < self.last_row
             in_row = outer.inner(self._pointers({ROW: row}))
             in_row.compute(roots, EACH_ROW)
@@ -92,7 +93,7 @@ class TileLoops:
                 added = [f.read_index(self.arrays.loops.data, entry + i) for i in range(2)]
                 end = stop + (ends_here & (added[0] < _NEGATIVE)).choose(1, 0)
             with f.count(start.at_least(self.first_slot), lambda slot: slot < end) as slot:
-                look_ahead(position, slot)
+                look_ahead(EDGE, slot)
                 neighbour = f.read_index(self.arrays.neighbours.data, slot)
                 edge = f.read_index(self.arrays.edges.data, slot)
                 wanted = slot.equals(slot)
