@@ -53,3 +53,10 @@ def backend(request):
 def small_tasks(monkeypatch):
     """Cut even a small graph into many tasks."""
     monkeypatch.setattr(layout, "_TASK_SIZE", 24)
+
+
+@pytest.fixture(params=["jit", "avx2"])
+def generated(request):
+    """`backend`, for the CPU's generated code alone."""
+    with BACKENDS[request.param]() as kernel, _BACKEND(request.param):
+        yield kernel

@@ -149,10 +149,11 @@ def trace(
     with a derivative rule of their own stay whole if `keep_derivatives` is set.
     """
     structs = jax.tree.map(lambda node: node.struct, args)
-    # A new function object each time: JAX would reuse a trace, and with it stale closed-over values.
+    # A new function each time: JAX would reuse a trace, and with it stale closed-over values.
     jaxpr, out = jax.make_jaxpr(lambda *rows: function(*rows), return_shape=True)(*structs)
     calls = _PLAIN_CALLS if keep_derivatives else _PLAIN_CALLS | _CUSTOM_CALLS
-    return jax.tree.structure(out).unflatten(_inline(jaxpr, jax.tree.leaves(args), capture, calls))
+    results = _inline(jaxpr, jax.tree.leaves(args), capture, calls)
+    return jax.tree.unflatten(jax.tree.structure(out), results)
 
 
 def _inline(
@@ -163,9 +164,8 @@ def _inline(
     nodes.update(zip(jaxpr.invars, args, strict=True))
 
     def read(atom: Any) -> Node:
-        return (
-            constant(atom.val, atom.aval.dtype) if isinstance(atom, core.Literal) else nodes[atom]
-        )
+        aval = atom.aval
+        return constant(atom.val, aval.dtype) if isinstance(atom, core.Literal) else nodes[atom]
 
     for eqn in jaxpr.eqns:
         op, params, inputs = eqn.primitive.name, eqn.params, tuple(map(read, eqn.invars))

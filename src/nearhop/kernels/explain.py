@@ -1,6 +1,7 @@
 """Show what the compiler makes of a message."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -33,7 +34,7 @@ def explain(
     """Print, and return, how `propagate` would run with these arguments. Nothing is run.
 
     It lists the message's dataflow graph as written and after the passes, with the shapes of one
-    edge's values, and then the back end of each pass over the edges, with the reason for a fallback.
+    edge's values; then the back end of each pass over the edges, with the reason for a fallback.
     The backward passes are those for the gradients of every input and closed-over array.
     """
     check_block(adj)
@@ -54,9 +55,11 @@ def explain(
     return text
 
 
-def _programs(adj: Block, message: Message, data: Any, reduce: str, kernel: str) -> tuple[Any, Any]:
+def _programs(
+    adj: Block, message: Message, data: tuple[Any, Any, Any], reduce: str, kernel: str
+) -> tuple[Any, Any]:
     """The jaxprs of the call and of its backward pass alone."""
-    forward = jax.make_jaxpr(lambda data: adj.propagate(message, *data, reduce, kernel))(data)
+    forward = jax.make_jaxpr(partial(adj.propagate, message, reduce=reduce, kernel=kernel))(*data)
 
     def run(consts: Sequence[Any], args: Sequence[Any]) -> list[jax.Array]:
         results = jax.core.eval_jaxpr(forward.jaxpr, consts, *args)

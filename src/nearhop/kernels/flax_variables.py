@@ -44,7 +44,7 @@ class MadeVariables:
         for (holder, name), value in zip(self._places, values, strict=True):
             holder[name] = value
 
-    def _take(self, holder: dict[str, Any], trace: Any) -> Iterator[Any]:
+    def _take(self, holder: Any, trace: Any) -> Iterator[Any]:
         for name, value in holder.items():
             if isinstance(value, dict):
                 yield from self._take(value, trace)

@@ -103,7 +103,7 @@ def _product(node: Node, left: Tensor, right: Tensor) -> Tensor:
 
     def spread(at: np.ndarray, own: list[int]) -> np.ndarray:
         at = at.transpose([own.index(name) for name in axes if name in own])
-        return np.expand_dims(at, [i for i, name in enumerate(axes) if name not in own])
+        return np.expand_dims(at, tuple(i for i, name in enumerate(axes) if name not in own))
 
     def multiply(a: Reg, b: Reg) -> Reg:
         return elementwise.convert(a, node.dtype) * elementwise.convert(b, node.dtype)
@@ -129,12 +129,10 @@ def _cases(node: Node, indices: Tensor) -> Iterator[tuple[np.ndarray, Tensor]]:
     machine, windows = indices.machine, indexing.windows(node)
     clips = node.params["mode"] != jax.lax.GatherScatterMode.FILL_OR_DROP
     if not node.args[1].scopes:
-        with jax.core.eval_context():
-            starts = np.asarray(jax.jit(lambda: evaluate(node.args[1:2], {})[0])())
-        starts = starts.take(windows.index).astype(int)
+        starts = _value_of(node.args[1]).take(windows.index).astype(int)
         fitted = np.clip(starts, 0, windows.last)
-        taken = np.asarray(clips | (fitted == starts).all(-1))
-        yield windows.base + fitted @ windows.strides, constant(machine, taken)
+        fits = np.asarray(clips | (fitted == starts).all(-1))
+        yield windows.base + fitted @ windows.strides, constant(machine, fits)
         return
     if (size := np.prod(windows.last + 1) * windows.base.size) > MAX_PRODUCT:
         raise UnsupportedError(
@@ -149,6 +147,12 @@ def _cases(node: Node, indices: Tensor) -> Iterator[tuple[np.ndarray, Tensor]]:
             taken = apply(operator.and_, taken, apply(matches, index))
         places = windows.base + np.array(start, int) @ windows.strides
         yield places, taken.moved(np.broadcast_to, windows.base.shape)
+
+
+def _value_of(node: Node) -> np.ndarray:
+    """Compute a node that depends on no input, now."""
+    with jax.core.eval_context():
+        return np.asarray(jax.jit(lambda: evaluate([node], {})[0])())
 
 
 def _matches(value: int, or_less: bool, or_more: bool, index: Reg) -> Reg:
@@ -179,7 +183,7 @@ def _scatter(node: Node, result: Tensor, indices: Tensor, updates: Tensor) -> Te
 
 def _broadcast(at: np.ndarray, node: Node) -> np.ndarray:
     new = [i for i in range(len(node.shape)) if i not in node.params["broadcast_dimensions"]]
-    return np.broadcast_to(np.expand_dims(at, new), node.shape)
+    return np.broadcast_to(np.expand_dims(at, tuple(new)), node.shape)
 
 
 def _slice(at: np.ndarray, node: Node) -> np.ndarray:
@@ -285,4 +289,6 @@ def _lower(machine: Machine, node: Node, args: list[Tensor]) -> Tensor:
         return constant(machine, node.params["value"])
     if node.op == "iota":
         return constant(machine, np.indices(node.shape, node.dtype)[node.params["dimension"]])
+    if not node.scopes:
+        return constant(machine, _value_of(node))
     raise UnsupportedError(f"the primitive {node.op!r} has no generated code")
