@@ -65,7 +65,9 @@ def _write_csv(file: BinaryIO, piece: Piece, starts: Sequence[int]) -> None:
     from pyarrow import BufferOutputStream, csv
 
     def text(start: int) -> Any:
-        options = csv.WriteOptions(include_header=start == 0, quoting_header="none")
+        options = csv.WriteOptions(
+            include_header=start == 0, batch_size=8192, quoting_header="none"
+        )
         csv.write_csv(piece(start), sink := BufferOutputStream(), options)
         return sink.getvalue()
 

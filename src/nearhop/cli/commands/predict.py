@@ -129,7 +129,7 @@ def _open_graph(data: DataConfig, features: int) -> "Graph | Store":
         graph = open_store(data.path)
         shape = graph.shape("x")
     else:
-        graph = load_graph(replace(data, normalize=False))
+        graph = load_graph(replace(data, normalize=False, train_fraction=None))
         shape = getattr(graph.x, "shape", None)
     if (found := shape[-1] if shape else "no") != features:
         raise NearhopError(
@@ -151,6 +151,7 @@ def _write(out: Path, result: "Inference", columns: str) -> None:
         flat = embeddings.reshape(len(outputs), np.prod(embeddings.shape[1:], dtype=int))
         write("embedding", flat.__getitem__)
     elif columns == "probabilities":
-        write("probability", lambda rows: softmax(outputs[rows].astype(np.float32), axis=1))
+        # NumPy reduces short rows faster when the columns are contiguous.
+        write("probability", lambda rows: softmax(np.asfortranarray(outputs[rows], "f4"), axis=1))
     else:
         write("output", outputs.__getitem__ if columns == "outputs" else None)
