@@ -48,8 +48,9 @@ def on_the_fly(block: Adjacency, targets: Any, layers: int, forward: bool) -> Pa
 def _keep(layout: Layout, wanted: jax.Array) -> Layout:
     before = jnp.pad(wanted.cumsum(dtype=np.int32), (1, 0))
     places = jnp.where(wanted, before[:-1], len(wanted))
-    slots = (
-        jnp.zeros(len(wanted), np.int32).at[places].set(array[: len(wanted)], mode="drop")
-        for array in (layout.neighbours, layout.edges)
+    every = jnp.arange(len(wanted), dtype=np.int32)
+    slots = jnp.zeros_like(every).at[places].set(every, mode="drop", wrap_negative_indices=False)
+    neighbours, edges = (
+        jnp.take(array, slots, mode="clip") for array in (layout.neighbours, layout.edges)
     )
-    return from_rows(jnp.asarray(layout.order), before[layout.offsets], *slots, "merge")
+    return from_rows(jnp.asarray(layout.order), before[layout.offsets], neighbours, edges, "merge")
