@@ -10,7 +10,7 @@ from pathlib import Path
 from bench.launcher import Launcher
 from bench.runner import run_suite
 
-SUITES = ("aggregate", "epoch", "xla", "startup", "layers", "inference", "accuracy")
+SUITES = ("aggregate", "epoch", "xla", "startup", "layers", "inference", "pruning", "accuracy")
 ROOT = Path(__file__).resolve().parents[1]
 
 

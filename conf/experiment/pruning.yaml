@@ -1,6 +1,11 @@
 # @package _global_
 # Epoch time against label rate and depth, for each mode and timing. Run it with -m, and give the
 # sweep's folder to experiments/pruning_study.py.
+defaults:
+  - override /data: demo
+  - override /model: gcn
+  - _self_
+
 data:
   communities: 500
 train:

@@ -4,11 +4,14 @@ Edges run both ways, with no self loops or duplicates. A generated graph has pow
 communities and shuffled ids.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse
 
 import nearhop
+from bench.drivers.problem import WEB_CRAWL
 
 # nodes, sampled undirected edges, features, classes, share of training nodes
 SHAPES = {
@@ -57,9 +60,25 @@ def generate(
     )
 
 
+def web_crawl(seed: int) -> nearhop.Graph:
+    """The real edges of cnr-2000, with generated features, and labels on 1% of the nodes."""
+    from nearhop.data.loading import data_root  # the GPU check runs without its dependencies
+
+    path = data_root() / "cnr-2000/cnr-2000.npz"
+    if not path.exists():
+        raise SystemExit(f"save the crawl as a SciPy sparse matrix in {path}")
+    arcs = scipy.sparse.load_npz(path).tocoo()
+    return replace(
+        generate(seed, arcs.shape[0], 1, 128, 32, 0.01), senders=arcs.row, receivers=arcs.col
+    )
+
+
 def write_graph(name: str, seed: int, path: str) -> dict:
     """Save a generated graph or a named set. The file appears whole or not at all."""
-    graph = generate(seed, *SHAPES[name]) if name in SHAPES else nearhop.load(name)
+    if name == WEB_CRAWL:
+        graph = web_crawl(seed)
+    else:
+        graph = generate(seed, *SHAPES[name]) if name in SHAPES else nearhop.load(name)
     proper, nodes = graph.senders != graph.receivers, graph.num_nodes
     u, v = (ends[proper].astype(np.int64) for ends in (graph.senders, graph.receivers))
     edge_index = np.stack(np.divmod(np.unique(np.r_[u * nodes + v, v * nodes + u]), nodes))

@@ -40,7 +40,7 @@ def peer_cells(launcher: Launcher, case: Case, peers: list[str], weigh: bool) ->
     return cells | weighed if weigh else cells
 
 
-def train_nearhop(launcher: Launcher, case: Case, epochs: int, kernel: str = "auto") -> dict:
+def train_nearhop(launcher: Launcher, case: Case, epochs: int, **keys: str) -> dict:
     """The peers never evaluate, so this does it only once, at the end."""
     settings = {
         "data": "file",
@@ -53,7 +53,7 @@ def train_nearhop(launcher: Launcher, case: Case, epochs: int, kernel: str = "au
         "optimizer.lr": LEARNING_RATE,
         "train.epochs": epochs,
         "train.eval_every": epochs,
-        "kernel": kernel,
+        **keys,
     }
     (result,) = launcher.train(*(f"{key}={value}" for key, value in settings.items()))
     del result["losses"]

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 DROPOUT, LEARNING_RATE, HEADS = 0.5, 0.01, 4
+WEB_CRAWL = "cnr-2000-1pct"
 
 
 @dataclass(frozen=True)
