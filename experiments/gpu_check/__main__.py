@@ -19,7 +19,7 @@ from gpu_check import report
 
 ROOT = Path(__file__).parents[2]
 # Seconds from the start by which each part must end.
-CHECKS_END, OWN_TIMINGS_END, PEER_TIMINGS_END, END = 230, 400, 450, 470
+CHECKS_END, OWN_TIMINGS_END, PRUNING_END, PEER_TIMINGS_END, END = 230, 400, 430, 450, 470
 
 
 def run(command: list, env: dict[str, str], log: Path, deadline: float) -> dict:
@@ -48,6 +48,7 @@ def environment(scratch: Path) -> dict[str, str]:
     return os.environ | {
         "PYTHONPATH": os.pathsep.join(map(str, filter(None, path))),
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # several processes share the card
+        "JAX_PLATFORMS": "",  # the card, and the CPU to compare it with
         "DGLBACKEND": "pytorch",
     }
 
@@ -86,6 +87,7 @@ def check(out: Path, scratch: Path, rehearse: bool) -> bool:
     for job in jobs:
         job.result()
     cells("timings", OWN_TIMINGS_END, "own_cells:timings")
+    cells(report.PRUNING, PRUNING_END, "pruning_cells:timings")
     cells(report.PEERS, PEER_TIMINGS_END, "peer_cells:timings")
 
     results = report.read(lines)

@@ -100,11 +100,15 @@ def timings(folder: str, tiny: bool) -> Cells:
             yield row, report.CUSPARSE[0], partial(timer, _cusparse)
 
 
-def _epoch(path: Path, model: str, kernel: str) -> dict:
+def training_graph(path: Path) -> nearhop.Graph:
     problem = problems.read(path)[0]
     train = np.isin(np.arange(problem.nodes), problem.train)
-    graph = nearhop.Graph(*problem.edges, problem.nodes, x=problem.x, y=problem.y, train_mask=train)
-    network = getattr(nearhop.nn, model)(problem.classes, layers=LAYERS, hidden=HIDDEN)
+    return nearhop.Graph(*problem.edges, problem.nodes, x=problem.x, y=problem.y, train_mask=train)
+
+
+def _epoch(path: Path, model: str, kernel: str) -> dict:
+    graph = training_graph(path)
+    network = getattr(nearhop.nn, model)(graph.num_classes, layers=LAYERS, hidden=HIDDEN)
     return {"seconds": nearhop.fit(network, graph, epochs=10, kernel=kernel).epoch_seconds}
 
 

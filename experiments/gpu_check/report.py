@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bench import table
 from bench.launcher import FAILED, NOT_INSTALLED
+from bench.suites.pruning import AGGREGATIONS, WAYS, against_the_first
 from bench.table import Ratio, Row, Table, Value
 
 from gpu_check.problems import AGGREGATE, ATTEND, EPOCH
@@ -14,7 +15,8 @@ GENERATED, XLA, SEGMENTS = "generated", "kernel=xla", "segment ops"
 ASSIGNMENTS = ("scheduler", "counter")
 CUSPARSE = ("cuSPARSE in JAX", "cuSPARSE in PyTorch")
 LIBRARIES = ("PyG", "DGL")
-LOSSES, PEERS = "losses", "peers"
+LOSSES, PEERS, PRUNING = "losses", "peers", "pruning"
+PRUNED_AGGREGATION, PRUNED_EPOCH = "pruned aggregation", "pruned epoch"
 
 Results = dict[str, dict[str, dict]]
 
@@ -33,7 +35,7 @@ def _rows(results: Results, kind: str) -> Results:
 
 def judge(stages: dict[str, dict], results: Results) -> tuple[bool, float | None]:
     """Whether nearhop's own work passed, and XLA's epoch time over the generated kernels'."""
-    own = [result for name, result in stages.items() if name != PEERS]
+    own = [result for name, result in stages.items() if name not in (PEERS, PRUNING)]
     own += [row[cell] for row in results.values() for cell in {GENERATED, *ASSIGNMENTS} & {*row}]
     own += [result for row in _rows(results, LOSSES).values() for result in row.values()]
     complete = all(_rows(results, kind) for kind in (LOSSES, EPOCH, AGGREGATE, ATTEND))
@@ -104,4 +106,11 @@ def _tables(results: Results, bandwidth: float) -> list[tuple[Table, Results]]:
         make(AGGREGATE, "Aggregation", rate, *own, *against("cuSPARSE", *CUSPARSE), *libraries),
         make(ATTEND, "Fused attention", "The forward pass.", *own, *libraries),
         make(EPOCH, "Training", "One epoch.", Value(GENERATED), *against("XLA", XLA), *libraries),
+        make(
+            PRUNED_AGGREGATION,
+            "Pruned backward aggregation",
+            "Every layer's, with prune=backward, on the generated kernels.",
+            *against_the_first(*AGGREGATIONS),
+        ),
+        make(PRUNED_EPOCH, "Pruned training", "One epoch.", *against_the_first(*WAYS)),
     ]
