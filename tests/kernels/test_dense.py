@@ -46,7 +46,7 @@ def test_both_gradients_of_a_tall_product(monkeypatch, generated, shape):
     with dense.generated_products(generated):
         assert ("nearhop_" in gradients.lower(x, matrix).as_text()) == generated
         by_x, by_matrix = gradients(x, matrix)
-        for_tpu = gradients.trace(x, matrix).lower(lowering_platforms=["tpu"]).as_text()
+        for_tpu = gradients.trace(x, matrix).lower(lowering_platforms=("tpu",)).as_text()
     np.testing.assert_allclose(by_x, g.astype(float) @ matrix.T, atol=1e-4)
     np.testing.assert_allclose(by_matrix, x.astype(float).T @ g, atol=5e-4)
     assert "custom_call" not in for_tpu

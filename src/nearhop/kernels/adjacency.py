@@ -205,6 +205,9 @@ class Adjacency:
             edge = jax.tree.map(lambda *parts: jnp.concatenate(parts), edge, loop_edge)
             edges += self.num_receivers
         traced = trace_message(message, src, dst, edge, reducer)
+        arrays = jax.tree.leaves((self, list(traced.arrays.values())))
+        if any(jax.typeof(array).manual_axis_type.varying for array in arrays):
+            raise NearhopError("to call propagate inside jax.shard_map, pass it check_vma=False")
         stages = optimise(traced.flow)
         kernel = self.kernel if kernel == "auto" else kernel
         loop = EdgeLoop(stages.loop, reducer, edges, kernel, bool(loops), loops == "replace")
