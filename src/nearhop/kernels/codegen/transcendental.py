@@ -46,30 +46,32 @@ def _at_most(x: Reg, limit: float) -> Reg:
     return (x > limit).choose(limit, x)
 
 
-def _exp_parts(x: Reg) -> tuple[Reg, Reg, Reg]:
-    """(p, a, b) with exp(x) = (1 + p) a b, where a and b are powers of two."""
-    info = np.finfo(x.dtype)
-    limit = (info.maxexp + 30) * math.log(2)
-    x = _at_most((x < -limit).choose(-limit, x), limit)
+def _exp_parts(x: Reg) -> tuple[Reg, Reg]:
+    """(p, k) with exp(x) = (1 + p) 2**k, for an integer k."""
     k, exponent = _nearest(x, 1 / math.log(2))
     r = k * -_LN2_LOW + (k * -_LN2_HIGH + x)
-    p = (r * r) * polynomial(r, [1 / math.factorial(n + 2) for n in _terms(x, 6, 12)]) + r
-    half = exponent >> 1
-    a, b = (
-        ((e + (info.maxexp - 1)) << info.nmant).cast("bitcast", x.dtype)
-        for e in (half, exponent - half)
-    )
-    return p, a, b
+    return (r * r) * polynomial(
+        r, [1 / math.factorial(n + 2) for n in _terms(x, 6, 12)]
+    ) + r, exponent
 
 
-def exp(x: Reg) -> Reg:
-    p, a, b = _exp_parts(x)
-    return (p * a + a) * b
+def _doubled(x: Reg, times: Reg) -> Reg:
+    """x 2**times, if that and x are normal numbers."""
+    return (_bits(x) + (times << np.finfo(x.dtype).nmant)).cast("bitcast", x.dtype)
+
+
+def exp(x: Reg, halvings: int = 0) -> Reg:
+    """exp(x) / 2**halvings."""
+    info, (p, k) = np.finfo(x.dtype), _exp_parts(x)
+    low, high = (math.log(end) + halvings * math.log(2) for end in (info.tiny, info.max))
+    result = (x < high).choose(_doubled(p + 1, k - halvings), x + np.inf)
+    return (x < low).choose(0, result)
 
 
 def expm1(x: Reg) -> Reg:
-    p, a, b = _exp_parts(x)
-    return (x > 40).choose(exp(x), p * (a * b) + (a * b - 1))
+    p, k = _exp_parts(x)
+    scale = _doubled(x.like(1), k)
+    return (abs(x) < 40).choose(p * scale + (scale - 1), exp(x) - 1)
 
 
 def log(x: Reg) -> Reg:
@@ -105,8 +107,7 @@ def sinh(x: Reg) -> Reg:
 
 
 def cosh(x: Reg) -> Reg:
-    p, a, b = _exp_parts(abs(x))
-    half = (p * a + a) * (b * 0.5)
+    half = exp(abs(x), halvings=1)
     return half + 0.25 / half
 
 
@@ -203,7 +204,11 @@ def _erfc_coefficients(degree: int) -> list[float]:
 
     chebyshev = np.polynomial.chebyshev
     points = chebyshev.chebpts1(16 * degree)  # many, to average out the samples' rounding
-    return list(chebyshev.cheb2poly(chebyshev.chebfit(points, flattened(points), degree)))
+    fit = np.zeros(1)
+    for _ in range(2):  # the second fit is of the first's rounding error
+        error = flattened(points) - chebyshev.chebval(points, fit)
+        fit = fit + chebyshev.chebfit(points, error, degree)
+    return list(chebyshev.cheb2poly(fit))
 
 
 def erfc(x: Reg) -> Reg:
