@@ -117,6 +117,6 @@ def _packaged(name: str) -> dict[str, Any]:
     if name.startswith("model/"):
         return {key: value for key, value in config.items() if key != "_target_"}
     arguments: dict[str, Any] = {}
-    for base in config["defaults"]:
+    for base in config.get("defaults", []):
         arguments |= _packaged(f"experiment/{base}") if isinstance(base, str) else {}
     return arguments | config.get("model", {})

@@ -199,7 +199,7 @@ class Adjacency:
         check_rows("edge", edge, self.num_edges, "edge")
         edges = self.num_edges
         if loops and edge is not None:
-            if jax.tree.structure(loop_edge) != jax.tree.structure(edge):
+            if loop_edge is None:
                 raise NearhopError("added self loops need edge data too; give loop_edge, like edge")
             check_rows("loop_edge", loop_edge, self.num_receivers, "receiver")
             edge = jax.tree.map(lambda *parts: jnp.concatenate(parts), edge, loop_edge)

@@ -63,7 +63,7 @@ def whole_block(graph: Graph, kernel: str = "auto") -> Adjacency:
 def checked_ends(senders: Any, receivers: Any, *counts: int) -> list[Any]:
     """Both ends as int32. An edge with a traced id out of range gets the ends `counts`."""
     ends = [ids if is_traced(ids) else np.asarray(ids) for ids in (senders, receivers)]
-    check_edges(*ends, *counts)
+    check_edges(ends[0], ends[1], *counts)
     if is_traced(ends):
         ends = [
             jnp.asarray(ids if ids.dtype.itemsize >= 4 else ids.astype(np.int32)) for ids in ends

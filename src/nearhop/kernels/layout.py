@@ -85,8 +85,10 @@ def reordered(layout: Layout, positions: np.ndarray, split: str) -> Layout:
 def from_rows(order: Any, offsets: Any, neighbours: Any, edges: Any, split: str) -> Layout:
     """The layout of edges that are grouped already."""
     xp = np if isinstance(offsets, np.ndarray) else jnp
-    padded = (xp.pad(array, (0, PADDING)) for array in (neighbours, edges))
-    return Layout(order, offsets, *padded, cut(offsets, len(neighbours), split))
+    cuts = cut(offsets, len(neighbours), split)
+    return Layout(
+        order, offsets, xp.pad(neighbours, (0, PADDING)), xp.pad(edges, (0, PADDING)), cuts
+    )
 
 
 def cut(offsets: Any, slots: int, split: str) -> Any:

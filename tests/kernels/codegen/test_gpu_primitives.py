@@ -13,11 +13,6 @@ def test_primitives_agree_with_jax(backend, group):
     test_primitives.test_generated_code_agrees_with_jax(group)
 
 
-_SUBNORMAL = pytest.mark.xfail(
-    strict=True, reason="exp(-inf) is 2**-1054 where subnormals are kept"
-)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float64, marks=_SUBNORMAL)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_functions_are_accurate(backend, dtype):
     test_transcendental.test_accuracy_and_special_values(backend, dtype)

@@ -1,8 +1,9 @@
 """Generated kernels on the CPU: a sweep becomes one custom call to code made for its widths."""
 
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import accumulate
 
@@ -11,9 +12,9 @@ import numpy as np
 
 from nearhop.kernels.backends import ffi, threads
 from nearhop.kernels.codegen import native
-from nearhop.kernels.codegen.body import Body, Tile
+from nearhop.kernels.codegen.body import TASK, Body, Tile
 from nearhop.kernels.codegen.function import Function, Int, module
-from nearhop.kernels.codegen.loops import Arrays, TileLoops, scratch_bytes
+from nearhop.kernels.codegen.loops import Array, Arrays, TileLoops, scratch_bytes
 from nearhop.kernels.codegen.simd import Simd
 from nearhop.kernels.dataflow import EDGE
 from nearhop.kernels.layout import PADDING, Layout
@@ -77,8 +78,9 @@ def generate(sweep: Sweep, dtypes: tuple[np.dtype, ...], processor: native.Proce
     item, tasks = Int(work, "%item"), arrays.cuts.rows - 1
     for i, tile in enumerate(tiles):
         with work.when((item // tasks).equals(i)):
-            loops = emit(work, arrays, i, item % tasks)
-            loops.sweep_rows(partial(_prefetch, work, arrays, tile))
+            task = item % tasks
+            with _sums_on_the_stack(work, arrays, tile, task) as own:
+                emit(work, own, i, task).sweep_rows(partial(_prefetch, work, arrays, tile))
 
     main = Function(f"internal void @main(ptr %frame) {threads.ATTRIBUTES}")
     arrays = _arrays(main, body)
@@ -101,7 +103,24 @@ def _arrays(f: Function, body: Body) -> Arrays:
     args = [ffi.array(f, "%frame", "args", i) for i in range(fixed + len(body.operands))]
     *results, scratch = (ffi.array(f, "%frame", "rets", i) for i in range(len(body.results) + 1))
     buffers = zip([*body.operands, *body.results], [*args[fixed:], *results], strict=True)
-    return Arrays(*args[:fixed], scratch, dict(buffers))
+    order, offsets, neighbours, edges, cuts, loops = args[:fixed]
+    return Arrays(order, offsets, neighbours, edges, cuts, loops, scratch, dict(buffers))
+
+
+@contextmanager
+def _sums_on_the_stack(f: Function, arrays: Arrays, tile: Tile, task: Int) -> Iterator[Arrays]:
+    """Keep a task's sums over all edges to itself: threads would fight over neighbouring rows."""
+    own = {
+        b: f.slot(f"[{b.row_bytes} x i8], align {_LINE}") for b in tile.touched if b.scope == TASK
+    }
+    for buffer, slot in own.items():
+        f.do(f"call void @llvm.memset.p0.i64(ptr {slot}, i8 0, i64 {buffer.row_bytes}, i1 0)")
+    yield replace(arrays, buffers=arrays.buffers | {b: Array(own[b], Int(f, "1")) for b in own})
+    for buffer, slot in own.items():
+        span = tile.touched[buffer]
+        row = f.offset(arrays.buffers[buffer].data, task * buffer.row_bytes + span.start)
+        source = f.offset(slot, span.start)
+        f.do(f"call void @llvm.memcpy.p0.p0.i64(ptr {row}, ptr {source}, i64 {len(span)}, i1 0)")
 
 
 def _prefetch(f: Function, arrays: Arrays, tile: Tile, scope: str, index: Int) -> None:

@@ -10,8 +10,11 @@ A kernel defines `@main(frame)`, where the call starts, and `@task(frame, i)`, w
 
 from nearhop.kernels.backends.ffi import API, FRAME
 
-# Without these, LLVM splits 512-bit vectors in two on some processors.
-ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
+# Without these, LLVM splits 512-bit vectors in two on some processors, and spills them unaligned.
+ATTRIBUTES = (
+    'nounwind alignstack(64) "stackrealign" '
+    '"prefer-vector-width"="512" "min-legal-vector-width"="512"'
+)
 
 RUNTIME = f"""
 %Job = type {{ i64, i64, i64, i64, ptr }} ; next task, tasks done, users, tasks, call frame

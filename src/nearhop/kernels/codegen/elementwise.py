@@ -31,15 +31,18 @@ def convert(x: Reg, dtype: np.dtype) -> Reg:
 
 
 def maximum(a: Reg, b: Reg) -> Reg:
-    return _keep_nan(a, (a > b).choose(a, b))
+    return _extreme(operator.gt, a, b)
 
 
 def minimum(a: Reg, b: Reg) -> Reg:
-    return _keep_nan(a, (a < b).choose(a, b))
+    return _extreme(operator.lt, a, b)
 
 
-def _keep_nan(a: Reg, result: Reg) -> Reg:
-    return a.equals(a).choose(result, a) if a.dtype.kind == "f" else result
+def _extreme(beats: Callable[[Reg, Reg], Reg], a: Reg, b: Reg) -> Reg:
+    """NaN if either is. The choice alone passes on a NaN in `b`, so a constant goes first."""
+    a, b = (a, b) if b.args or not b.code else (b, a)
+    chosen = beats(a, b).choose(a, b)
+    return a.equals(a).choose(chosen, a) if a.dtype.kind == "f" else chosen  # LLVM folds constants
 
 
 def _safe_divisor(a: Reg, b: Reg) -> Reg:
