@@ -20,14 +20,15 @@ LAYERS = {
 }
 
 
-def _adjacency(problem: Problem) -> tuple[nearhop.Block, float]:
+def _adjacency(problem: Problem, by_receiver: bool = False) -> tuple[nearhop.Block, float]:
     jax.devices()  # Starting JAX is no part of building a graph.
-    return timed(lambda: jax.block_until_ready(nearhop.adjacency(*problem.edges, problem.nodes)))
+    edges = problem.edges_by_receiver() if by_receiver else problem.edges
+    return timed(lambda: jax.block_until_ready(nearhop.adjacency(*edges, problem.nodes)))
 
 
-def aggregate(graph: str, width: int, weighted: bool) -> Work:
+def aggregate(graph: str, width: int, weighted: bool, by_receiver: bool = False) -> Work:
     problem = read_problem(graph)
-    adj, seconds = _adjacency(problem)
+    adj, seconds = _adjacency(problem, by_receiver)
     x = jnp.array(random_rows(problem.nodes, width))
     weights = jnp.array(random_rows(problem.edges.shape[1])) if weighted else None
     return Work(lambda: nearhop.aggregate(adj, x, weights=weights).block_until_ready(), seconds)

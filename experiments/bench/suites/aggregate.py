@@ -5,7 +5,8 @@ from functools import partial
 from bench.launcher import Launcher
 from bench.table import Ratio, Row, Table, Value
 
-WEIGHTED, LIBRARIES = "nearhop weighted", ("MKL", "LIBXSMM")
+WEIGHTED, UNSORTED = "nearhop weighted", "nearhop weighted, by sender"
+LIBRARIES = ("MKL", "LIBXSMM")
 
 
 def _row(launcher: Launcher, graph: str, width: int) -> Row:
@@ -15,7 +16,8 @@ def _row(launcher: Launcher, graph: str, width: int) -> Row:
 
     cells = {
         "nearhop": cell("nearhop", weighted=False),
-        WEIGHTED: cell("nearhop", weighted=True),
+        WEIGHTED: cell("nearhop", weighted=True, by_receiver=True),
+        UNSORTED: cell("nearhop", weighted=True),
         "segment_sum": cell("jax", least=4),
         "MKL": cell("mkl", "pyg"),
         "LIBXSMM": cell("dgl", "dgl"),
@@ -27,13 +29,15 @@ def tables(launcher: Launcher) -> list[Table]:
     rows = [_row(launcher, g, width) for g in ("arxiv", "reddit-8th") for width in (16, 64, 256)]
     caption = (
         "The sum over each node's neighbours, in float32. MKL's is weighted; those of "
-        "`segment_sum` and LIBXSMM (through DGL) are not. `adjacency` is timed on its first call."
+        "`segment_sum` and LIBXSMM (through DGL) are not. MKL and `nearhop weighted` get edges "
+        "and weights sorted by receiver. `adjacency` is timed on its first call."
     )
     columns = [
         *map(Value, rows[0].cells),
         Ratio("vs segment_sum", ["segment_sum"]),
         Ratio("vs faster library", LIBRARIES),
         Ratio("weighted vs MKL", ["MKL"], ours=WEIGHTED),
+        Ratio("by sender vs MKL", ["MKL"], ours=UNSORTED),
         Value("nearhop", "setup_seconds", name="adjacency"),
     ]
     return [Table("One aggregation", caption, rows, columns)]
