@@ -148,6 +148,14 @@ def test_gcn_refuses_a_negative_degree():
         identity_gcn(block, jnp.ones(2))
 
 
+def test_gcn_refuses_a_known_negative_degree_inside_jit():
+    def run(x):
+        return identity_gcn(nearhop.adjacency([1], [0], 2).with_weights([-3.0]).reverse(), x)
+
+    with pytest.raises(NearhopError, match="degree"):
+        jax.eval_shape(run, jnp.ones(2))
+
+
 def identity_gat(block, x, source=0.0, key=None, **settings):
     """Heads that all carry x unchanged, with logits `leaky_relu(source * x_j[0])`."""
     width, heads = dense.ends(x)[0].shape[1], settings.get("heads", 1)
@@ -220,9 +228,31 @@ def test_attention_dropout_masks_each_edge_loop_and_head_apart_on_both_kernels()
         (nn.SAGEConv(2), [np.ones(13)], r"needs \(13, width\)"),
         (nn.GATConv(2), [(np.ones((13, 2)), np.ones((4, 2)))], "each receiver"),
         (nn.GINEConv(2), [np.ones((13, 2)), None], "needs edge features"),
+        (nn.GINConv(2), [(np.ones((13, 2)), np.ones((13, 3)))], "one width"),
+        (nn.EdgeConv(2), [(np.ones((13, 2)), np.ones((13, 1)))], "one width"),
     ],
 )
 def test_unusable_features_are_refused(layer, arguments, message):
     x, *rest = arguments
     with pytest.raises(NearhopError, match=message):
         dense.random_params(layer, x, block_of(dense.awkward_edges()), *rest)
+
+
+@pytest.mark.parametrize("layer", [nn.GCNConv(2), nn.Dropout(0.5), nn.BatchNorm()], ids=range(3))
+def test_all_the_blocks_in_place_of_one_are_refused(layer):
+    with pytest.raises(NearhopError, match=r"blocks\[i\]"):
+        layer.init(jax.random.key(0), np.ones((2, 2)), [nearhop.adjacency([0], [1], 2)])
+
+
+@pytest.mark.parametrize(
+    ("layer", "arguments"),
+    [(nn.GCNConv, (16, 7)), (nn.BatchNorm, (64,)), (nn.BatchNorm, (False,)), (nn.LayerNorm, (64,))],
+)
+def test_an_input_width_is_not_taken_for_a_setting(layer, arguments):
+    with pytest.raises(NearhopError, match="comes from"):
+        layer(*arguments)
+
+
+def test_project_refuses_shapes_that_do_not_multiply():
+    with pytest.raises(NearhopError, match="a matrix of"):
+        nearhop.adjacency([0], [1], 2).project(np.ones((2, 3)), np.ones(3))

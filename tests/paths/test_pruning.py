@@ -171,3 +171,13 @@ def test_bad_arguments(change, words):
 def test_known_targets_are_checked_on_a_traced_graph_too():
     with pytest.raises(nearhop.NearhopError, match="target 150 is not a node"):
         jax.eval_shape(lambda block: nearhop.prune(block, [NODES], 1), whole_block(GRAPH))
+
+
+@pytest.mark.parametrize("mode", ["both", "backward"])
+def test_a_known_graph_and_targets_inside_jit(mode):
+    @jax.jit
+    def run(weights):
+        paths = nearhop.prune(GRAPH, TARGETS, LAYERS, mode=mode)
+        return network(paths, GRAPH.x, weights)[paths.rows]
+
+    assert_agree([run(GRAPH.weights)], [dense_results(GRAPH, TARGETS)[0][TARGETS]])

@@ -131,7 +131,7 @@ def test_a_model_that_declares_nothing_trains_with_its_collections_and_edges():
     assert result.variables["counters"]["steps"] == result.best_epoch == len(seen) - 20
     assert np.any(result.variables["batch_stats"]["BatchNorm_0"]["mean"])
     assert [epoch.loss for epoch in seen] == result.losses
-    assert "unpruned on one device" in result.notes[0]
+    assert "unpruned on one device, with len(blocks) = 2" in result.notes[0]
     assert "Stopped early" in result.notes[1]
 
 
@@ -173,6 +173,9 @@ def test_a_loss_that_overflows_stops_the_run():
         ({"model": Shaped(lambda x: (x, x))}, "returned a tuple"),
         ({"model": Shaped(sows=True)}, "gain entries"),
         ({"loss": lambda outputs, labels: outputs}, r"loss returned shape \(40, 3\)"),
+        ({"loss": lambda outputs, labels: outputs.argmax(1) != labels}, "no gradient"),
+        ({"optimizer": optax.lookahead(optax.sgd(0.1), 2, 0.5)}, "two sets of parameters"),
+        ({"graph": replace(GRAPH, y=GRAPH.y.tolist())}, "not numbers or lists"),
         ({"optimizer": optax.adam}, "optimizer is of type function"),
         ({"epochs": 0}, "epochs is 0"),
         ({"eval_every": 1.5}, "eval_every is 1.5"),

@@ -15,6 +15,12 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def on_device(tree: Any) -> Any:
+    """`jax.device_put`, but known arrays stay known inside `jit`, and so can still be checked."""
+    with jax.ensure_compile_time_eval():
+        return jax.device_put(tree)
+
+
 def check_edges(
     senders: Any, receivers: Any, num_senders: int, num_receivers: int, first_edge: int = 0
 ) -> None:
@@ -45,6 +51,11 @@ def check_edges(
 def check_rows(name: str, tree: Any, rows: int, of: str) -> None:
     """Require every array in `tree` to have `rows` rows, one for each `of`."""
     for leaf in jax.tree.leaves(tree):
+        if isinstance(leaf, int | float):
+            raise NearhopError(
+                f"{name} holds the plain number {leaf}; give arrays, not numbers or lists of them, "
+                f"with {rows} rows, one for each {of}"
+            )
         if np.shape(leaf)[:1] != (rows,):
             raise NearhopError(
                 f"{name} has shape {np.shape(leaf)}; it needs {rows} rows, one for each {of}"
@@ -55,7 +66,7 @@ def check_finite(name: str, tree: Any, of: str, first_row: int = 0) -> None:
     """Refuse NaN and infinity. `first_row` numbers the first row, in a piece of a table."""
     for leaf in map(np.asarray, jax.tree.leaves(tree)):
         if not (np.issubdtype(leaf.dtype, np.number) or leaf.dtype in (bool, jax.numpy.bfloat16)):
-            raise NearhopError(f"{name} has type {leaf.dtype}; convert it to numbers")
+            raise NearhopError(f"{name} has type {leaf.dtype}; give a dense array of numbers")
         # The extremes are finite only if everything is, and finding them allocates nothing.
         if leaf.size and not (np.isfinite(leaf.min()) and np.isfinite(leaf.max())):
             at = np.unravel_index(np.argmin(np.isfinite(leaf)), leaf.shape)

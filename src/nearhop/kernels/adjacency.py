@@ -9,7 +9,7 @@ import numpy as np
 
 from nearhop.errors import NearhopError, PartialBlockError
 from nearhop.graph.block import Loops, Message
-from nearhop.graph.validation import check_rows, is_traced
+from nearhop.graph.validation import check_rows, is_traced, on_device
 from nearhop.kernels.dataflow import RECEIVER, SENDER
 from nearhop.kernels.dense import matmul
 from nearhop.kernels.derivative import EdgeLoop, Side
@@ -159,6 +159,11 @@ class Adjacency:
     ) -> jax.Array:
         if not reducer_named(reduce).linear:
             raise NearhopError(f"a matrix does not commute with reduce={reduce!r}; use propagate")
+        if np.ndim(x) != 2 or np.ndim(matrix) != 2 or x.shape[1] != len(matrix):
+            raise NearhopError(
+                f"project got shapes {np.shape(x)} and {np.shape(matrix)}; "
+                "give x of (senders, width) and a matrix of (width, outputs)"
+            )
 
         def message(src: Any, dst: Any, weight: Any) -> jax.Array:
             factors = [factor for factor in (src[1], dst, weight) if factor is not None]
@@ -251,8 +256,9 @@ class Adjacency:
             facts = replace(
                 count_senders(senders, receivers, len(facts.ids), by_slot), ids=facts.ids
             )
-        weights = None if weights is None else jnp.asarray(weights)
-        return replace(self, weights=weights, senders=jax.device_put(facts))
+        with jax.ensure_compile_time_eval():
+            weights = None if weights is None else jnp.asarray(weights)
+        return replace(self, weights=weights, senders=on_device(facts))
 
     def _turned(self) -> Layout:
         if self.by_sender is None:

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
 from nearhop.graph.locality import locality_order, worth_ordering
-from nearhop.graph.validation import check_edges, is_traced
+from nearhop.graph.validation import check_edges, is_traced, on_device
 from nearhop.kernels.adjacency import Adjacency
 from nearhop.kernels.layout import group, reordered
 from nearhop.kernels.senders import count_senders
@@ -51,7 +50,7 @@ def adjacency(
         order = locality_order(by_receiver.offsets, by_receiver.neighbours)
         by_receiver, by_sender = (reordered(by, order, split) for by in (by_receiver, by_sender))
     facts = None if bipartite else count_senders(senders, receivers, num_senders)
-    return jax.device_put(Adjacency(by_receiver, by_sender, facts, len(senders), kernel=kernel))
+    return on_device(Adjacency(by_receiver, by_sender, facts, len(senders), kernel=kernel))
 
 
 def whole_block(graph: Graph, kernel: str = "auto") -> Adjacency:

@@ -10,7 +10,7 @@ import numpy as np
 
 from nearhop.errors import NearhopError
 from nearhop.graph.block import Block
-from nearhop.nn.inputs import is_training
+from nearhop.nn.inputs import is_training, require_block
 
 
 def check_rate(name: str, rate: float) -> None:
@@ -66,6 +66,7 @@ class Dropout(nn.Module):
         *,
         deterministic: bool | None = None,
     ) -> jax.Array:
+        require_block(block)
         if not is_training("Dropout", train, deterministic, self.deterministic) or self.rate == 0:
             return x
         if x.shape[:1] not in ((block.num_receivers,), (block.num_senders,)):

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from nearhop.graph.block import Block
-from nearhop.nn.inputs import Features, receiver_rows, sender_rows
+from nearhop.nn.inputs import Features, rows_of_one_width
 from nearhop.nn.linear import Linear
 
 
@@ -16,7 +16,7 @@ class EdgeConv(nn.Module):
 
     @nn.compact
     def __call__(self, x: Features, block: Block) -> jax.Array:
-        src, dst = sender_rows(x, block), receiver_rows(x, block)
+        src, dst = rows_of_one_width(x, block)
         linear = Linear(self.features, name="linear").affine(2 * src.shape[1])
 
         def message(x_j: jax.Array, x_i: jax.Array, _: None) -> jax.Array:

@@ -20,6 +20,14 @@ class GCNConv(nn.Module):
     features: int
     self_loops: bool = True
 
+    def __post_init__(self) -> None:
+        if self.self_loops not in (True, False):
+            raise NearhopError(
+                f"GCNConv's self_loops is {self.self_loops!r}; give True or False, and only the "
+                "output width: the input's comes from x"
+            )
+        super().__post_init__()
+
     @nn.compact
     def __call__(self, x: jax.Array, block: Block) -> jax.Array:
         if is_pair(x):

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 
 from nearhop.graph.block import Block
 from nearhop.kernels.dense import matmul
-from nearhop.nn.inputs import Features, is_pair, receiver_rows, sender_rows
+from nearhop.nn.inputs import Features, is_pair, rows_of_one_width
 from nearhop.nn.linear import Affine, Linear
 
 
@@ -35,10 +35,10 @@ class GINConv(Isomorphism):
 
     @nn.compact
     def __call__(self, x: Features, block: Block) -> jax.Array:
-        src = sender_rows(x, block)
+        src, dst = rows_of_one_width(x, block)
         first, eps = self.first_map(src.shape[1]), self.epsilon()
         # An added loop brings x_i in with the neighbours, which saves a product.
         out = block.project(src, first.kernel, loops=None if is_pair(x) else "add")
         if is_pair(x) or self.train_eps or self.eps:
-            out += matmul(receiver_rows(x, block), first.kernel * (1 + eps if is_pair(x) else eps))
+            out += matmul(dst, first.kernel * (1 + eps if is_pair(x) else eps))
         return self.second_map(first.add_bias(out))

@@ -6,7 +6,7 @@ import jax
 from nearhop.errors import NearhopError
 from nearhop.graph.block import Block
 from nearhop.nn.gin import Isomorphism
-from nearhop.nn.inputs import Features, receiver_rows, sender_rows
+from nearhop.nn.inputs import Features, rows_of_one_width
 from nearhop.nn.linear import Linear
 
 
@@ -20,7 +20,7 @@ class GINEConv(Isomorphism):
     def __call__(self, x: Features, block: Block, edges: jax.Array) -> jax.Array:
         if getattr(edges, "ndim", None) != 2:
             raise NearhopError("GINEConv needs edge features; pass an array of (edges, width)")
-        src = sender_rows(x, block)
+        src, dst = rows_of_one_width(x, block)
         width, edge_width = src.shape[1], edges.shape[1]
         embed = None if edge_width == width else Linear(width, name="edge").affine(edge_width)
 
@@ -28,5 +28,5 @@ class GINEConv(Isomorphism):
             return nn.relu(x_j + (embed(e) if embed else e))
 
         out = block.propagate(message, src=src, edge=edges)
-        out += (1 + self.epsilon()) * receiver_rows(x, block)
+        out += (1 + self.epsilon()) * dst
         return self.second_map(self.first_map(width)(out))

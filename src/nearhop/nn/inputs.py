@@ -14,13 +14,33 @@ def is_pair(x: Features) -> bool:
     return isinstance(x, tuple | list)
 
 
+def require_block(block: Block) -> None:
+    if not hasattr(block, "num_receivers"):
+        raise NearhopError(
+            "a layer's second argument must be one block; call it as layer(x, blocks[i]), "
+            "or with a nearhop.adjacency"
+        )
+
+
 def sender_rows(x: Features, block: Block) -> jax.Array:
+    require_block(block)
     return feature_table(x[0] if isinstance(x, tuple | list) else x, block.num_senders, "sender")
 
 
 def receiver_rows(x: Features, block: Block) -> jax.Array:
     rows = x[1] if is_pair(x) else block.receiver_rows(sender_rows(x, block))
     return feature_table(rows, block.num_receivers, "receiver")
+
+
+def rows_of_one_width(x: Features, block: Block) -> tuple[jax.Array, jax.Array]:
+    """The senders' and the receivers' rows, for a layer that adds or subtracts them."""
+    src, dst = sender_rows(x, block), receiver_rows(x, block)
+    if src.shape[1] != dst.shape[1]:
+        raise NearhopError(
+            f"the senders have {src.shape[1]} features and the receivers {dst.shape[1]}; "
+            "this layer needs one width, so map one of them with nearhop.nn.Linear"
+        )
+    return src, dst
 
 
 def feature_table(x: jax.Array, rows: int, of: str) -> jax.Array:

@@ -4,9 +4,19 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from nearhop.errors import NearhopError
 from nearhop.graph.block import Block
 from nearhop.graph.validation import check_rows
-from nearhop.nn.inputs import is_training
+from nearhop.nn.inputs import is_training, require_block
+
+
+def _check_fraction(name: str, value: float) -> None:
+    # PyTorch's first argument is the width, and that of Flax's BatchNorm is a flag.
+    if isinstance(value, bool) or not 0 <= value <= 1:
+        raise NearhopError(
+            f"{name} is {value!r}; give a number from 0 to 1, or no argument: "
+            "the width comes from the input"
+        )
 
 
 class BatchNorm(nn.Module):
@@ -21,6 +31,10 @@ class BatchNorm(nn.Module):
     epsilon: float = 1e-5
     use_running_average: bool | None = None
 
+    def __post_init__(self) -> None:
+        _check_fraction("BatchNorm's momentum", self.momentum)
+        super().__post_init__()
+
     @nn.compact
     def __call__(
         self,
@@ -30,6 +44,7 @@ class BatchNorm(nn.Module):
         *,
         use_running_average: bool | None = None,
     ) -> jax.Array:
+        require_block(block)
         shape = x.shape[1:]
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape, jnp.float32)
         running_var = self.variable("batch_stats", "var", jnp.ones, shape, jnp.float32)
@@ -54,3 +69,7 @@ class LayerNorm(nn.LayerNorm):
 
     epsilon: float = 1e-5
     use_fast_variance: bool = False
+
+    def __post_init__(self) -> None:
+        _check_fraction("LayerNorm's epsilon", self.epsilon)
+        super().__post_init__()

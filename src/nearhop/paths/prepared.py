@@ -5,6 +5,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
+from nearhop.graph.validation import on_device
 from nearhop.kernels.adjacency import Active, Adjacency
 from nearhop.kernels.layout import Layout, group
 from nearhop.paths.paths import Paths
@@ -17,7 +18,7 @@ def both_passes(reach: Reach, gradients: bool = True) -> Paths:
     depth = np.sum(reach.needed, 0, np.int16).take(whole.order)  # for how many layers it is needed
     nodes = whole.order[np.argsort(-depth, kind="stable")[: reach.needed[0].sum()]]
     number = _places(nodes, len(whole.order))
-    weights, blocks = jax.device_put(whole.weights), list[Adjacency]()
+    weights, blocks = on_device(whole.weights), list[Adjacency]()
     for layer, edges in enumerate(reach.edges):
         inputs, outputs = reach.needed[layer : layer + 2]
         if layer and np.array_equal(reach.needed[layer - 1], outputs):
@@ -41,8 +42,8 @@ def both_passes(reach: Reach, gradients: bool = True) -> Paths:
             partial=not outputs.all(),
             kernel=whole.kernel,
         )
-        blocks.append(jax.device_put(block))
-    return jax.device_put(Paths(tuple(blocks), nodes, number.take(reach.targets), reach.kept))
+        blocks.append(on_device(block))
+    return on_device(Paths(tuple(blocks), nodes, number.take(reach.targets), reach.kept))
 
 
 def backward_pass(block: Adjacency, reach: Reach) -> Paths:
@@ -57,7 +58,7 @@ def backward_pass(block: Adjacency, reach: Reach) -> Paths:
         active = Active(by_receiver, _every_row(order, inputs, *edges), outputs)
         blocks.append(replace(block, active=active, partial=True))
     rows = reach.targets.astype(np.int32)
-    return jax.device_put(Paths(tuple(blocks), block.sender_ids, rows, reach.kept))
+    return on_device(Paths(tuple(blocks), block.sender_ids, rows, reach.kept))
 
 
 def _every_row(order: np.ndarray, needed: np.ndarray, *edges: np.ndarray) -> Layout:

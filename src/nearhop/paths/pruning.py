@@ -37,7 +37,10 @@ def prune(graph: Graph | Adjacency, targets: Any, layers: int, *, mode: str = "b
     if not isinstance(graph, Graph) and (
         not isinstance(graph, Adjacency) or graph.senders is None or graph.partial
     ):
-        raise NearhopError("prune needs a Graph, or the adjacency of a whole, not bipartite, graph")
+        raise NearhopError(
+            "prune needs a Graph (see nearhop.from_jraph), or the adjacency of a whole, "
+            "not bipartite, graph"
+        )
     traced = is_traced(targets, graph if isinstance(graph, Adjacency) else _structure(graph))
     if mode == "both" and not traced:
         return both_passes(reach(on_host(graph), targets, layers))

@@ -84,7 +84,7 @@ def fit(
     Args:
         model: A Linen module called as `model(x, blocks, edges=..., train=...)`, which returns a
             row of logits for each node.
-        optimizer: Any optax optimiser. The default is Adam at a rate of 0.01.
+        optimizer: Any optax optimiser but `lookahead`. The default is Adam at a rate of 0.01.
         loss: `loss(outputs, labels)` of the training nodes: a number for each, or their mean.
             The default is the cross-entropy.
         eval_every: Evaluate after this many epochs, and after the last.
@@ -158,7 +158,7 @@ def fit(
 def _check_arguments(model: Any, graph: Any, optimizer: Any, loss: Any) -> None:
     for name, value, usable, wanted in (
         ("model", model, isinstance(model, nn.Module), "an instance of a Flax Linen module"),
-        ("graph", graph, isinstance(graph, Graph), "a Graph, as from nearhop.load"),
+        ("graph", graph, isinstance(graph, Graph), "a Graph, as from load or from_jraph"),
         ("optimizer", optimizer, hasattr(optimizer, "init"), "one such as optax.adam(0.01)"),
         ("loss", loss, loss is None or callable(loss), "a function of (outputs, labels)"),
     ):

@@ -16,7 +16,7 @@ from nearhop.paths.paths import Paths
 from nearhop.paths.pruning import prune
 from nearhop.paths.reach import Reach, Whole, on_host, reach
 from nearhop.training.agreement import disagreement
-from nearhop.training.batch import Batch, declares_reach, with_targets
+from nearhop.training.batch import Batch, declares_hops, declares_reach, with_targets
 from nearhop.training.step import State
 from nearhop.training.task import NodeClassification
 
@@ -68,7 +68,9 @@ def pruned(
                 "declare them, or use prune=auto"
             )
         why = "does not declare both `hops` and `couples_rows`"
-        return unpruned(whole, task, f"The model {why}, so it runs unpruned on one device.")
+        # The count is a guess, and a deeper model that loops over the blocks would lose layers.
+        guess = "" if declares_hops(model) else f", with len(blocks) = {len(whole.blocks)}"
+        return unpruned(whole, task, f"The model {why}, so it runs unpruned on one device{guess}.")
     if mode == "none":
         idle = [] if timing == "prepared" else ["With prune=none, `paths` has no effect."]
         return unpruned(whole, task, *idle)

@@ -54,7 +54,13 @@ def initial_state(
     collections = dict(variables)
     if not (params := collections.pop("params", None)):
         raise NearhopError("the model has no parameters to train; give it a layer that has some")
-    return State(params, collections, optimizer.init(params), seed, jnp.zeros((), jnp.uint32))
+    moments = optimizer.init(params)
+    if isinstance(moments, optax.LookaheadState):
+        raise NearhopError(
+            "optax.lookahead needs two sets of parameters, and fit keeps one; pass its inner "
+            "optimiser"
+        )
+    return State(params, collections, moments, seed, jnp.zeros((), jnp.uint32))
 
 
 def train_step(

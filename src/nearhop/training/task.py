@@ -50,6 +50,10 @@ class NodeClassification:
     def loss(self, outputs: jax.Array, labels: jax.Array) -> jax.Array:
         """The mean loss. A label of -1 marks a row of padding, which does not count."""
         losses = jnp.asarray(self.row_loss(outputs, jnp.maximum(labels, 0)))
+        if not jnp.issubdtype(losses.dtype, jnp.floating):
+            raise NearhopError(
+                f"the loss returned type {losses.dtype}, which has no gradient; return floats"
+            )
         if losses.shape == ():
             return losses
         if losses.shape != labels.shape:
