@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import sparse
 
 from nearhop.errors import NearhopError
-from nearhop.graph.validation import is_traced
+from nearhop.graph.validation import MAX_ID, is_traced
 
 SPLITS = ("auto", "row", "nnz", "merge")
 PADDING = 64
@@ -38,25 +39,20 @@ class Layout(NamedTuple):
 
 
 def group(rows: Any, neighbours: Any, count: int, split: str, ids: Any = None) -> Layout:
-    """Lay out edges by `rows`, keeping their order within a row. Row `count` means no row.
+    """Lay out edges by `rows`, keeping their order within a row.
 
-    Takes NumPy or traced int32 arrays, and returns the same kind. `ids` are the edges' rows in the
-    edge data, by default their places in this list.
+    Takes NumPy or traced int32 arrays, and returns the same kind; a traced row `count` means none.
+    `ids` are the edges' rows in the edge data, by default their places in this list.
     """
-    xp = np if isinstance(rows, np.ndarray) else jnp
-    edges = xp.arange(len(rows), dtype=np.int32)
-    if xp is jnp:
-        rows, edges = jax.lax.sort_key_val(rows, edges)
-    elif (rows[1:] < rows[:-1]).any():
-        # Sorting packed keys is several times faster than a stable argsort.
-        keys = rows.astype(np.int64)
-        keys <<= 32
-        keys |= edges
-        keys.sort()
-        rows, edges = (keys >> 32).astype(np.int32), keys.astype(np.int32)
-    offsets = xp.searchsorted(rows, xp.arange(count + 1, dtype=np.int32)).astype(np.int32)
-    slots = neighbours.take(edges), edges if ids is None else ids.take(edges)
-    return from_rows(xp.arange(count, dtype=np.int32), offsets, *slots, split)
+    order = np.arange(count, dtype=np.int32)
+    ids = np.arange(len(rows), dtype=np.int32) if ids is None else ids
+    if isinstance(rows, np.ndarray):
+        pairs = sparse.coo_array((ids, (rows, neighbours)), shape=(count, MAX_ID))
+        pairs.has_canonical_format = True  # so that the counting sort merges no duplicates
+        return _from_csr(order, pairs.tocsr(), split)
+    rows, neighbours, ids = jax.lax.sort((rows, neighbours, ids), is_stable=True)
+    offsets = jnp.searchsorted(rows, jnp.arange(count + 1)).astype(np.int32)
+    return from_rows(jnp.asarray(order), offsets, neighbours, ids, split)
 
 
 def ungrouped(layout: Layout) -> tuple[Any, Any, Any]:
@@ -75,11 +71,15 @@ def ungrouped(layout: Layout) -> tuple[Any, Any, Any]:
 
 def reordered(layout: Layout, positions: np.ndarray, split: str) -> Layout:
     """The rows at `positions` of a NumPy layout, to be worked in that order."""
-    starts, counts = layout.offsets[positions], np.diff(layout.offsets)[positions]
-    offsets = np.append(np.int32(0), counts.cumsum(dtype=np.int32))
-    slots = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1], dtype=np.int32)
-    kept = layout.neighbours.take(slots), layout.edges.take(slots)
-    return from_rows(layout.order[positions], offsets, *kept, split)
+    parts = layout.edges, layout.neighbours, layout.offsets
+    rows = sparse.csr_array(parts, shape=(len(layout.order), MAX_ID))
+    return _from_csr(layout.order[positions], rows[positions], split)
+
+
+def _from_csr(order: np.ndarray, rows: sparse.csr_array, split: str) -> Layout:
+    parts = rows.indptr, rows.indices, rows.data
+    offsets, neighbours, edges = (part.astype(np.int32, copy=False) for part in parts)
+    return from_rows(order, offsets, neighbours, edges, split)
 
 
 def from_rows(order: Any, offsets: Any, neighbours: Any, edges: Any, split: str) -> Layout:
