@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nearhop.data.transforms import deduplicate, normalize_rows, undirected
+from nearhop.data.transforms import normalize_rows, undirected
 from nearhop.graph.graph import Graph
 
 
@@ -16,16 +16,14 @@ def test_normalize_rows(refused):
 
 
 @pytest.mark.parametrize("edges", [0, 700])
-@pytest.mark.parametrize("transform", [deduplicate, undirected])
-def test_each_pair_keeps_its_first_data(random_graph, transform, edges):
+def test_each_pair_keeps_its_first_data(random_graph, edges):
     graph = random_graph(edges=edges)
     given = list(enumerate(zip(graph.senders.tolist(), graph.receivers.tolist(), strict=True)))
-    if transform is undirected:
-        given = [(e, (a, b)) for e, (a, b) in given if a != b]
-        given += [(e, (b, a)) for e, (a, b) in given]
+    given = [(e, (a, b)) for e, (a, b) in given if a != b]
+    given += [(e, (b, a)) for e, (a, b) in given]
     first = {pair: edge for edge, pair in reversed(given)}
 
-    result, bare = transform(graph), transform(replace(graph, edges=None, weights=None))
+    result, bare = undirected(graph), undirected(replace(graph, edges=None, weights=None))
     for found in (result, bare):
         assert list(zip(found.senders, found.receivers, strict=True)) == sorted(first)
     kept = [first[pair] for pair in sorted(first)]

@@ -40,13 +40,6 @@ def redraw_split(graph: Graph, train_fraction: float, seed: int) -> Graph:
     return replace(graph, train_mask=train, val_mask=val, test_mask=test, notes=notes)
 
 
-def deduplicate(graph: Graph) -> Graph:
-    """Keep the first of each repeated edge, with its data, and sort by sender, then receiver."""
-    result = _distinct(graph, graph.senders, graph.receivers, np.arange(graph.num_edges))
-    note = f"Removed {graph.num_edges - result.num_edges:,} duplicate edges."
-    return replace(result, notes=(*graph.notes, note))
-
-
 def undirected(graph: Graph) -> Graph:
     """List each edge once in each direction, without self loops, by sender and then receiver.
 

@@ -39,6 +39,14 @@ def test_arrays_are_taken_as_given(read, random_graph, save_npz, assert_same_gra
     assert_same_graph(read(path), replace(graph, notes=notes))
 
 
+def test_a_row_for_each_edge_and_a_column_mask(read, random_graph, save_npz, assert_same_graph):
+    graph = random_graph()
+    pairs = np.stack([graph.senders, graph.receivers], axis=1)
+    found = read(save_npz(graph, edge_index=pairs, train_mask=graph.train_mask[:, None]))
+    assert "each row of edge_index" in found.notes[1]
+    assert_same_graph(found, replace(graph, notes=found.notes))
+
+
 @pytest.mark.parametrize(
     ("arrays", "nodes"),
     [
@@ -67,7 +75,7 @@ def with_value(shape, at, value):
         ({"edge_index": with_value((2, 700), (0, 650), -1)}, "edge 650 names sender -1"),
         ({"edge_index": with_value((2, 700), (0, 3), 2**32)}, "edge 3 names sender 4294967296"),
         ({"edge_index": np.zeros((2, 700))}, "convert the node ids to integers"),
-        ({"edge_index": np.zeros((700, 2), int)}, r"shape \(2, edges\)"),
+        ({"edge_index": np.zeros((700, 3), int)}, r"shape \(2, edges\)"),
         ({"edge_index": None}, "no edge_index, only edge_weight"),
         ({"x": with_value((50, 2), (41, 1), np.nan)}, "x is nan at node 41, column 1"),
         ({"x": with_value((50, 2), (41, 1), 1e300)}, "x is inf at node 41"),

@@ -30,17 +30,20 @@ def open_source(path: Path, scratch: Path | None = None) -> Source:
             f"it has no edge_index, only {', '.join([*members, *ignored]) or 'an empty archive'}; "
             "save the senders and receivers under that name, with shape (2, edges)"
         )
+    notes = [f"Read {path.name}, taking its edges as given."]
     edge_index = members["edge_index"]
-    if edge_index.ndim != 2 or len(edge_index) != 2:
+    if edge_index.ndim != 2 or 2 not in edge_index.shape:
         raise NearhopError(
             f"edge_index has shape {edge_index.shape}; save it with shape (2, edges)"
         )
+    if len(edge_index) != 2:
+        edge_index = members["edge_index"] = edge_index.T
+        notes.append("Took each row of edge_index as a sender and a receiver.")
     arrays = {field: members[name] for name, field in FIELDS.items() if name in members}
-    notes = [f"Read {path.name}, taking its edges as given."]
     if ignored:
         notes.append(f"Ignored the arrays {', '.join(ignored)}.")
 
-    for name in ("y", "weights"):
+    for name in ("y", "weights", *MASKS):
         if name in arrays and arrays[name].shape[1:] == (1,):
             arrays[name] = arrays[name][:, 0]
     for name in ("x", "edges"):
