@@ -1,5 +1,7 @@
 """A user's mistake is one line on stderr and a non-zero status, and leaves nothing behind."""
 
+import errno
+
 import numpy as np
 import pytest
 
@@ -37,7 +39,9 @@ def refused(outcome, *phrases):
         ("train kernel=fast", "auto, xla, jit"),
         ("train data=ring.npz", "data=file data.path="),
         ("train data=file", "add data.path="),
-        ("train data.path=ring.npz", "add data=file"),
+        ("train data=demo data.path=ring.npz", "add data=file"),
+        ("train experiment=cora-gcn data.path=ring.npz", "add data=file"),
+        ("train --config-path gone", "--config-path"),
         ("train data=file data.path=gone.npz", "gone.npz"),
         ("train --config-dir gone", "--config-dir"),
         ("train hydra.run.dir=ring.npz/run", "cannot use ring.npz/run"),
@@ -74,6 +78,8 @@ def test_a_bad_command_line(nearhop, workspace, line, phrase):
         ("x", lambda x: np.where(x > 1.5, np.nan, x), "nan"),
         ("train_mask", np.zeros_like, "training set is empty"),
         ("y", lambda y: y + 0.5, "whole numbers"),
+        ("y", lambda y: y * 10**9, "the label 2000000000"),
+        ("x", lambda x: x[:, :0], "no node features"),
     ],
 )
 def test_a_bad_graph(train, workspace, arrays, name, change, phrase):
@@ -100,6 +106,29 @@ def test_a_bad_config_file(train, workspace, group, text, phrase):
     (workspace / "conf" / group).mkdir(parents=True)
     (workspace / "conf" / group / "mine.yaml").write_text(text)
     refused(train(f"--config-dir conf {group}=mine"), phrase)
+
+
+def test_a_standard_key_that_the_users_file_lacks_needs_a_plus(train, workspace):
+    (workspace / "conf/model").mkdir(parents=True)
+    (workspace / "conf/model/mine.yaml").write_text("_target_: own.Mixer\nalpha: 0.1")
+    outcome = train("--config-dir conf model=mine model.hidden=3")
+    refused(outcome, "+model.hidden=3")
+    assert "did you mean" not in outcome.err
+
+
+def test_a_file_named_like_ours_is_refused_or_put_first(train, workspace):
+    (workspace / "conf/model").mkdir(parents=True)
+    (workspace / "conf/model/sage.yaml").write_text("_target_: own.Mixer\noutputs: ???")
+    refused(train("--config-dir conf model=sage"), "sage.yaml is hidden")
+    assert "Mixer(outputs=3, alpha=0.5, hidden=5)" in train("--config-path conf model=sage").out
+
+
+def test_a_sweep_on_a_full_disk(train, monkeypatch):
+    def save(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("omegaconf.OmegaConf.save", save)
+    refused(train("-m seed=0,1"), "No space left", "hydra.sweep.dir")
 
 
 def test_a_failed_start_keeps_the_folders_that_were_there(train, workspace):

@@ -66,9 +66,29 @@ def test_a_sweep_over_a_field_of_the_users_model(train):
     assert first["parameters"] == 5 * 7 + 8 * 3 and first["losses"] != second["losses"]
 
 
-def test_the_run_says_when_our_default_replaces_the_users(train):
-    (result,) = train("model._target_=own.Mixer").results
-    assert "model.hidden is 64, in place of Mixer's default 5." in result["notes"]
+@pytest.mark.parametrize(
+    ("line", "hidden"),
+    [
+        ("model._target_=own.Mixer ~model.heads", 5),
+        ("--config-path conf model=sage", 64),
+        ("-m model._target_=own.Mixer hydra.sweep.subdir=${hydra.job.override_dirname}", 5),
+        ("model._target_=own.Mixer model.hidden=64", 64),
+        ("model={_target_:own.Mixer,hidden:8}", 8),
+        ("--config-dir conf experiment=wide", 64),
+        ("model._target_=own.Mixer experiment=cora-gcn optimizer.l2=0", 16),
+        ("model._target_=own.Mixer experiment=cora-gat", 5),
+    ],
+)
+def test_the_users_defaults_hold_unless_a_key_is_set(train, workspace, line, hidden):
+    (workspace / "conf/experiment").mkdir(parents=True)
+    (workspace / "conf/experiment/wide.yaml").write_text(
+        "# @package _global_\nmodel: {_target_: own.Mixer, hidden: 64}"
+    )
+    (workspace / "conf/model").mkdir()
+    (workspace / "conf/model/sage.yaml").write_text("{_target_: own.Mixer, hidden: 64}")
+    saved = open_run(train(line).folders[0])
+    assert saved.model.hidden == hidden and callable(saved.model.activation)
+    assert saved.config["model"]["hidden"] == hidden
 
 
 def test_the_users_config_folder_and_loss(train, workspace):
@@ -104,12 +124,12 @@ def test_a_run_records_its_origin_and_is_never_overwritten(train, workspace):
 
 
 def test_a_prepared_store_trains_like_its_source(nearhop, train, workspace):
-    prepare = "prepare data=file data.path=ring.npz out=store reorder=true"
+    prepare = "prepare data.path=ring.npz out=store reorder=true"
     assert "12 nodes and 24 edges" in nearhop(prepare).out
     assert "overwrite=true" in nearhop(prepare).err
     assert nearhop(f"{prepare} overwrite=true").status == 0
     assert {path.name for path in workspace.iterdir()} == {"own.py", "ring.npz", "store"}
-    stored, plain = train("data.path=store").results + train().results
+    stored, plain = nearhop("train data.path=store train.epochs=3").results + train().results
     np.testing.assert_allclose(stored["losses"], plain["losses"], rtol=1e-5)
 
 

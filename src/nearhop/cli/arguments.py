@@ -1,6 +1,7 @@
 """A command's flags and its `--help`."""
 
 import argparse
+import os
 import re
 import textwrap
 from collections.abc import Sequence
@@ -28,7 +29,9 @@ def parse_arguments(name: str, description: str, words: Sequence[str]) -> list[s
     add = parser.add_argument
     add("overrides", nargs="*", help=argparse.SUPPRESS)
     add("-m", "--multirun", action="store_true", help="run every combination of KEY=A,B,...")
-    add("--config-dir", "-cd", metavar="DIR", help="also look for config files in DIR")
+    add_folder = parser.add_mutually_exclusive_group().add_argument
+    add_folder("--config-dir", "-cd", metavar="DIR", help="also look for config files in DIR")
+    add_folder("--config-path", "-cp", metavar="DIR", help="look in DIR before the built-in files")
     add("--config-name", "-cn", metavar="NAME", help=f"start from NAME.yaml, not {name}.yaml")
     add("--cfg", "-c", choices=["job", "hydra", "all"], help="print the config and stop")
     add("--resolve", action="store_true", help="with --cfg, fill in the interpolations")
@@ -42,6 +45,12 @@ def parse_arguments(name: str, description: str, words: Sequence[str]) -> list[s
         # Hydra would merge the files of such a list, which leaves just the last in effect.
         if re.match(r"(data|model|experiment)=\[", override):
             raise NearhopError(f"{override} is a list; to run each, drop the brackets and add -m")
+    if not flags["config_name"] and _names_only_a_file(overrides):
+        overrides.insert(0, "data=file")
+    if folder := flags["config_path"]:
+        if not os.path.isdir(folder):
+            raise NearhopError(f"there is no folder {folder}; correct --config-path")
+        flags |= {"config_path": os.path.abspath(folder), "config_dir": files("nearhop.conf")}
     given = {f"--{flag.replace('_', '-')}": value for flag, value in flags.items() if value}
     return [f if value is True else f"{f}={value}" for f, value in given.items()] + overrides
 
@@ -49,6 +58,12 @@ def parse_arguments(name: str, description: str, words: Sequence[str]) -> list[s
 def _forgive_plus(override: str) -> str:
     """Hydra refuses `+` on a key that exists, but the author of a model cannot know which do."""
     return re.sub(r"^\+(?=model\.)", "++", re.sub(r"^\+(?=experiment=)", "", override))
+
+
+def _names_only_a_file(overrides: list[str]) -> bool:
+    """Whether `data=file` goes without saying. It would drop an experiment's own data file."""
+    values = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
+    return values.get("data.path", "null") != "null" and not values.keys() & {"data", "experiment"}
 
 
 def _keys(name: str) -> str:

@@ -1,9 +1,9 @@
 """The `data` section: which graph to read, and what to do to its features and split."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from nearhop.cli.job import Job
 from nearhop.cli.typed import TEXT, Flag, Text, number, whole
 from nearhop.errors import NearhopError
 
@@ -39,13 +39,13 @@ class DataConfig:
         return self.path or self.name
 
 
-def anchored(data: DataConfig, working_folder: Path) -> DataConfig:
+def anchored(data: DataConfig, job: Job) -> DataConfig:
     """`data` with absolute paths, so that it means the same from any folder and environment."""
     from nearhop.data.loading import data_root
 
     if data.path is not None:
-        return replace(data, root=None, path=str(working_folder / Path(data.path).expanduser()))
-    root = None if data.name == "demo" else str(working_folder / data_root(data.root))
+        return replace(data, root=None, path=str(job.path(data.path)))
+    root = None if data.name == "demo" else str(job.path(data_root(data.root)))
     return replace(data, root=root)
 
 

@@ -36,11 +36,11 @@ def explained(schema: type) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        if error.filename is None:
+        if error.errno is None:
             raise NearhopError(f"{error}; correct the config file") from error
         raise NearhopError(
-            f"cannot use {error.filename}: {error.strerror}; to put the output elsewhere, set "
-            "hydra.run.dir=DIR, or hydra.sweep.dir=DIR with -m"
+            f"cannot use {error.filename or 'the output folder'}: {error.strerror}; "
+            "to put the output elsewhere, set hydra.run.dir=DIR, or hydra.sweep.dir=DIR with -m"
         ) from error
 
 
@@ -82,5 +82,5 @@ def _unknown_key(key: str, override: str, schema: type, cause: BaseException | N
         return unknown_key(key, known)
     # The user's own config file may have put more keys in this section.
     present = [f"{section}.{name}" for name in getattr(cause, "parent_node", None) or ()]
-    line = unknown_key(key, list(dict.fromkeys([*known, *present])))
+    line = unknown_key(key, present or known)
     return f"{line} To pass it to {section}._target_, write +{override}"

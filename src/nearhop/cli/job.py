@@ -12,10 +12,12 @@ class Job:
         folder: Hydra's output folder, which exists.
         working_folder: Where the user typed the command.
         overrides: This run's `KEY=VALUE` words.
-        choices: The file chosen in each config group, such as `model/gcn` for `model`.
     """
 
     folder: Path
     working_folder: Path
     overrides: tuple[str, ...]
-    choices: dict[str, str]
+
+    def path(self, typed: str | Path) -> Path:
+        """The absolute path that the user means, even if Hydra has changed the folder."""
+        return self.working_folder / Path(typed).expanduser()

@@ -6,11 +6,14 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import hydra
+from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -38,7 +41,6 @@ def launch(name: str, command: ModuleType, arguments: list[str]) -> None:
             folder=Path(settings.runtime.output_dir),
             working_folder=Path(settings.runtime.cwd),
             overrides=tuple(overrides),
-            choices={group: f"{group}/{name}" for group, name in settings.runtime.choices.items()},
         )
         sweep = settings.mode == RunMode.MULTIRUN
         label = f"run {settings.job.num} ({' '.join(job.overrides)})" if sweep else ""
@@ -78,12 +80,27 @@ class _ClosedPipe(BaseException):
 
 
 def _run(command: ModuleType, composed: DictConfig, job: Job) -> Any:
+    _check_none_hidden(HydraConfig.get())
     with explained(command.Config):
         values = OmegaConf.to_container(composed, resolve=True)
     # Last, so that a file of the user's never hides an installed package.
     if str(job.working_folder) not in sys.path:
         sys.path.append(str(job.working_folder))
     return command.run(parse(command.Config, values), job)
+
+
+def _check_none_hidden(settings: HydraConf) -> None:
+    """Hydra looks in --config-dir last, so it would silently use our file of the same name."""
+    ours = files("nearhop.conf")
+    chosen = [f"{group}/{name}" for group, name in settings.runtime.choices.items()]
+    folders = [s.path for s in settings.runtime.config_sources if s.provider == "command-line"]
+    for folder, name in product(folders, [settings.job.config_name, *chosen]):
+        own, packaged = Path(folder, f"{name}.yaml"), ours / f"{name}.yaml"
+        if own.is_file() and packaged.is_file() and own.read_bytes() != packaged.read_bytes():
+            raise NearhopError(
+                f"{own} is hidden by the built-in file of that name; rename it, or put your "
+                "files first with --config-path in place of --config-dir"
+            )
 
 
 def _describe(error: Exception, label: str) -> str:

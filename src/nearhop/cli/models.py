@@ -2,12 +2,15 @@
 
 import dataclasses
 import re
-from dataclasses import dataclass, replace
+from dataclasses import MISSING, dataclass, replace
 from functools import cache
 from importlib.resources import files
-from importlib.resources.abc import Traversable
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
+import yaml
+from hydra import compose
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
 
 from nearhop.cli.job import Job
@@ -40,8 +43,8 @@ class ModelConfig(Call):
 
     def __post_init__(self) -> None:
         if self.is_ours:
-            given = {k: v for k, v in self.arguments.items() if k in keys_of(StandardArguments)}
-            parse(StandardArguments, _packaged("model/gcn") | given, "model")
+            given = {key: self.arguments.get(key, value) for key, value in _standard().items()}
+            parse(StandardArguments, given, "model")
 
     @property
     def is_ours(self) -> bool:
@@ -49,35 +52,63 @@ class ModelConfig(Call):
 
 
 def fit_to_class(model: ModelConfig, job: Job) -> tuple[ModelConfig, list[str]]:
-    """`model` with only the keys that its class takes, and notes on what that changed.
+    """`model` with only the keys that are meant for its class, and notes on those ignored.
 
-    A key that came from our config files is dropped if the class lacks it. One that the user set
-    is an error, except that our models ignore each other's keys, so one sweep can cover them all.
+    Our defaults never replace those of a user's class. A standard key that the class cannot take
+    is ignored, so that one sweep or recipe covers many models, unless it was typed for that class.
     """
     module = _model_class(model._target_)
-    defaults = {field.name: field.default for field in dataclasses.fields(module)}
-    standard = _packaged("model/gcn")
-    inherited = _packaged(job.choices.get("experiment", ""))
-    if _packaged_file(job.choices.get("model", "")) or standard.keys() <= model.arguments.keys():
-        inherited = standard | inherited
+    fields = {field.name: field for field in dataclasses.fields(module)}
+    our_file = _from_our_file()
+    standard = _standard() if our_file or _standard().keys() <= model.arguments.keys() else {}
+    inherited = standard.keys() - _keys_given(job) if our_file and not model.is_ours else set()
     typed = {found[1] for word in job.overrides if (found := re.match(r"\+*model\.(\w+)", word))}
     kept, notes = {}, []
     for key, value in model.arguments.items():
-        chosen = key in typed or key not in inherited or value != inherited[key]
-        own = defaults.get(key, dataclasses.MISSING)
-        if key not in defaults and (not chosen or (model.is_ours and key in standard)):
-            if chosen or value != standard[key]:
+        field = fields.get(key)
+        if key not in standard or (key in typed and not model.is_ours):
+            kept[key] = value
+        elif field is None:
+            if key in typed or value != standard[key]:
                 notes.append(f"Ignored model.{key}={value}: {module.__name__} has no {key}.")
-        elif chosen or model.is_ours or own is dataclasses.MISSING or own == value:
+        elif key in inherited and (field.default, field.default_factory) != (MISSING, MISSING):
+            continue
+        elif isinstance(value, str) and callable(field.default):
+            notes.append(f"Ignored model.{key}={value}: {module.__name__} needs a function there.")
+        else:
             kept[key] = value
-        # Our "relu" and "none" are names, which mean nothing to a field that holds a function.
-        elif isinstance(own, str) or not isinstance(value, str):
-            kept[key] = value
-            notes.append(f"model.{key} is {value}, in place of {module.__name__}'s default {own}.")
     if kept.get("outputs") in (None, UNSET):
         kept.pop("outputs", None)
     check_arguments(module, [*kept, "outputs"], "model")
-    return replace(model, arguments=kept), notes
+    return replace(model, arguments=_plain_defaults(module) | kept), notes
+
+
+def _plain_defaults(module: Any) -> dict[str, Any]:
+    """Saved with the run, so that it still means the same after the class's defaults change."""
+    fields = (f for f in dataclasses.fields(module) if f.init and f.name != "outputs")
+    return {f.name: f.default for f in fields if type(f.default) in (bool, int, float, str)}
+
+
+def _from_our_file() -> bool:
+    runtime = HydraConfig.get().runtime
+    file = f"model/{runtime.choices.get('model')}.yaml"
+    first = next(source for source in runtime.config_sources if source.provider == "main")
+    replaced = first.schema == "file" and Path(first.path, file).is_file()
+    return (files("nearhop.conf") / file).is_file() and not replaced
+
+
+def _keys_given(job: Job) -> set[str]:
+    """The model's keys that something other than its file sets.
+
+    A value cannot tell, since the user may give the very one that we do. Composing again without
+    that file can.
+    """
+    settings = HydraConfig.get()
+    hydra_words: Any = OmegaConf.to_container(settings.overrides.hydra, resolve=False)
+    others = [word for word in job.overrides if not re.match(r"model=[^{]|~model\.", word)]
+    forced = [re.sub(r"^\+*(?=model[.=])", "++", word) for word in others]
+    config = compose(settings.job.config_name, [*hydra_words, *forced, "~model"])
+    return set(config.get("model", ()))
 
 
 def with_outputs(model: ModelConfig, outputs: int) -> ModelConfig:
@@ -103,20 +134,8 @@ def _model_class(target: str) -> Any:
     return module
 
 
-def _packaged_file(name: str) -> Traversable | None:
-    file = files("nearhop.conf") / f"{name}.yaml"
-    return file if file.is_file() else None
-
-
 @cache
-def _packaged(name: str) -> dict[str, Any]:
-    """The model arguments that one of our config files sets, with the files that it extends."""
-    if (file := _packaged_file(name)) is None:
-        return {}
-    config: Any = OmegaConf.to_container(OmegaConf.create(file.read_text("utf-8")))
-    if name.startswith("model/"):
-        return {key: value for key, value in config.items() if key != "_target_"}
-    arguments: dict[str, Any] = {}
-    for base in config.get("defaults", []):
-        arguments |= _packaged(f"experiment/{base}") if isinstance(base, str) else {}
-    return arguments | config.get("model", {})
+def _standard() -> dict[str, Any]:
+    """The standard keys' defaults, from the file that all our models extend."""
+    config = yaml.safe_load((files("nearhop.conf") / "model/gcn.yaml").read_text("utf-8"))
+    return {key: config[key] for key in keys_of(StandardArguments)}

@@ -52,9 +52,9 @@ def run(config: Config, job: Job) -> None:
     from nearhop.data.prediction_table import check_destination
     from nearhop.training.inference import infer
 
-    saved = _open_one_run(job.working_folder / Path(config.run).expanduser())
+    saved = _open_one_run(job.path(config.run))
     data = _chosen_data(config.data, saved.data, job)
-    out = job.working_folder / Path(config.out).expanduser()
+    out = job.path(config.out)
     _check_not_an_input(out, data, saved.data)
     check_destination(out)
     graph = _open_graph(data, saved.features)
@@ -105,7 +105,7 @@ def _chosen_data(choice: DataChoice, trained: DataConfig, job: Job) -> DataConfi
         data = replace(choice, name="file")
     told = any(word.lstrip("+").startswith("data.normalize=") for word in job.overrides)
     normalize = choice.normalize if told else trained.normalize
-    return anchored(replace(data, normalize=normalize), job.working_folder)
+    return anchored(replace(data, normalize=normalize), job)
 
 
 def _check_not_an_input(out: Path, *sources: DataConfig) -> None:

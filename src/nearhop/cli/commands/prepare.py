@@ -1,13 +1,12 @@
-"""Turn a graph into a memory-mapped store, which `data=file data.path=DIR` then reads.
+"""Turn a graph into a memory-mapped store, which `data.path=DIR` then reads.
 
 examples:
   nearhop prepare data=cora out=cora-store
-  nearhop prepare data=file data.path=graph.npz out=store reorder=true
+  nearhop prepare data.path=graph.npz out=store reorder=true
 """
 
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 from nearhop.cli.graphs import DataConfig, anchored
 from nearhop.cli.job import Job
@@ -38,8 +37,8 @@ def run(config: Config, job: Job) -> None:
     from nearhop.data.store import prepare
 
     started = time.perf_counter()
-    data = anchored(config.data, job.working_folder)
-    out = job.working_folder / Path(config.out).expanduser()
+    data = anchored(config.data, job)
+    out = job.path(config.out)
     print(f"preparing {data.source}", flush=True)
     store = prepare(
         data.source, out, reorder=config.reorder, root=data.root, overwrite=config.overwrite

@@ -3,7 +3,7 @@
 examples:
   nearhop train                                  a generated graph, with no download
   nearhop train experiment=cora-gcn              a published recipe
-  nearhop train data=file data.path=graph.npz model=sage model.hidden=128
+  nearhop train data.path=graph.npz model=sage model.hidden=128
   nearhop train -m model=gcn,gat seed=0,1,2      a sweep of six runs
   nearhop train -m model._target_=my_module.MyModel +model.alpha=0.1,0.2
 """
@@ -25,6 +25,8 @@ from nearhop.errors import NearhopError
 
 if TYPE_CHECKING:
     from nearhop.graph.graph import Graph
+
+_MANY_CLASSES = 2**16
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def run(config: Config, job: Job) -> float | None:
         model, notes = fit_to_class(config.model, job)
         optimizer = build_optimizer(config.optimizer, config.train.epochs)
         loss = build_loss(config.train.loss)
-        data = anchored(config.data, job.working_folder)
+        data = anchored(config.data, job)
         graph = load_graph(data)
         sizes = _sizes(graph, data.source)
         config = replace(config, data=data, model=with_outputs(model, sizes["classes"]))
@@ -109,14 +111,19 @@ def run(config: Config, job: Job) -> float | None:
 def _sizes(graph: "Graph", source: str) -> dict[str, int]:
     from nearhop.training.task import node_classification
 
-    if graph.x is None:
+    if graph.x is None or not graph.x.shape[-1]:
         raise NearhopError(f"{source} has no node features, which training needs; add `x`")
-    labels = node_classification(graph).labels
+    classes = int(node_classification(graph).labels.max()) + 1
+    if classes > max(graph.num_nodes, _MANY_CLASSES):
+        raise NearhopError(
+            f"{source} has the label {classes - 1} on {graph.num_nodes:,} nodes, which would take "
+            "that many outputs; number the classes 0, 1, 2, ..."
+        )
     return {
         "nodes": graph.num_nodes,
         "edges": graph.num_edges,
         "features": graph.x.shape[-1],
-        "classes": int(labels.max()) + 1,
+        "classes": classes,
     }
 
 
