@@ -67,3 +67,16 @@ class CoupledSubclass(nearhop.nn.GCN):
 
     def conv(self, i, x, block, edges, train):
         return nn.BatchNorm(not train)(super().conv(i, x, block, edges, train))
+
+
+class LogWeights(nn.Module):
+    """Pruned, it has the right outputs, and a NaN gradient from the log of the pruned edges."""
+
+    outputs: int = 3
+    hops, couples_rows = 1, False
+
+    @nn.compact
+    def __call__(self, x, blocks, *, edges=None, train=False):
+        lengths = nearhop.map_edges(blocks[0], lambda s, *_: 1 + (s * s).sum(keepdims=True), x)
+        weights = nn.Dense(1)(jnp.log(lengths))
+        return nn.Dense(self.outputs)(nearhop.aggregate(blocks[0], x, weights=weights))

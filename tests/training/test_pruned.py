@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import optax
 import pytest
-from paths.own_models import FAULTS, CoupledSubclass, EdgeState, Faulty, NoHops
+from paths.own_models import FAULTS, CoupledSubclass, EdgeState, Faulty, LogWeights, NoHops
 from paths.tangle import NODES, TARGETS, assert_agree, kept_by_search, tangle
 
 import nearhop
@@ -171,6 +171,11 @@ def test_a_model_that_pruning_would_change_runs_whole(model):
 def test_an_explicit_mode_refuses_such_a_model(fault, way, words):
     with pytest.raises(nearhop.NearhopError, match=f"{words}.*use prune=auto"):
         set_up(Faulty(fault), GRAPH, *way)
+
+
+def test_a_gradient_that_only_pruning_makes_nan_is_found():
+    result = nearhop.fit(LogWeights(), GRAPH, epochs=2)
+    assert result.prune == "none" and "not finite when pruned" in result.notes[0]
 
 
 def test_falling_back_trains_as_none_does():

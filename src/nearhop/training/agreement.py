@@ -5,6 +5,7 @@ id, as `flax.linen.Dropout` and a bare table of embeddings do, can run pruned an
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -32,16 +33,17 @@ def disagreement(
 ) -> str | None:
     """What goes wrong on `pruned`, or None. Batches that have labels are tried in training mode.
 
-    Agreeing outputs imply agreeing gradients, unless only the backward pass is pruned.
+    Agreeing outputs imply agreeing gradients, unless only the backward pass is pruned, or work on
+    the zeros that stand for pruned edges and rows makes a NaN. `gradients` compares them too.
     """
     train = whole.labels is not None
 
-    def results(batch: Batch, params: Any, state: State) -> dict[str, Any]:
+    def results(batch: Batch, params: Any, state: State, gradients: bool) -> dict[str, Any]:
         def objective(params: Any) -> tuple[Any, dict[str, Any]]:
             rngs = random_streams(state.seed, state.step) if train else None
             variables = {**state.collections, "params": params}
             outputs, collections = apply_model(model, variables, batch, train=train, rngs=rngs)
-            loss = task.loss(outputs, batch.labels) if gradients else None
+            loss = task.loss(outputs, batch.labels) if train else None
             return loss, {"outputs": outputs, "variables": collections}
 
         if not gradients:
@@ -50,10 +52,10 @@ def disagreement(
         return {**found, "gradients": grads}
 
     def results_in_step(batch: Batch, params: Any, state: State) -> dict[str, Any]:
-        return results(in_step(batch, state.step), params, state)
+        return results(in_step(batch, state.step), params, state, gradients=train)
 
     params = _generic(state.params)
-    expected = jax.jit(results)(whole, params, state)
+    expected = jax.jit(partial(results, gradients=gradients))(whole, params, state)
     try:
         found = jax.jit(results_in_step)(pruned, params, state)
     except Exception as error:  # The model has just run whole, so pruning is the cause.
@@ -66,6 +68,11 @@ def disagreement(
                 f"its {name} change when pruned (it must use nearhop.nn.Dropout, index tables by "
                 "block.sender_ids, and declare `hops` and `couples_rows` truly)"
             )
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found.get("gradients"))):
+        return (
+            "its gradients are not finite when pruned (pruned edges and rows may hold zeros, "
+            "so add an epsilon before a log, a root or a division)"
+        )
     return None
 
 
