@@ -233,3 +233,9 @@ def test_messages_that_read_little_or_nothing(backend, reduce):
     counts = np.bincount(plain.RECEIVERS, minlength=plain.NODES)
     got = plain.on(backend)(lambda s, d, e: 1, reduce=reduce)
     assert_close(got, counts if reduce == "sum" else counts > 0)
+
+
+def test_weights_in_the_place_of_the_reducer_are_named():
+    adj = nearhop.adjacency([0], [1], 2)
+    with pytest.raises(nearhop.NearhopError, match="weights="):
+        nearhop.aggregate(adj, np.ones(2), np.ones(1))

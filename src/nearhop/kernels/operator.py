@@ -58,7 +58,6 @@ def map_edges(
     return adj.map_edges(function, src, dst, edge)
 
 
-@partial(jax.jit, static_argnames=("reduce", "kernel"))
 def aggregate(
     adj: Block, x: Any, reduce: str = "sum", weights: Any = None, kernel: str = "auto"
 ) -> Any:
@@ -68,8 +67,15 @@ def aggregate(
     a prefix of the shape of those of `x`. The mean divides by the number of edges.
     """
     check_block(adj)
+    if not isinstance(reduce, str):
+        raise NearhopError("the third argument names the reducer; pass weights as `weights=...`")
     if reduce == "softmax":
         raise NearhopError("softmax needs logits; use propagate with a message that returns them")
+    return _aggregate(adj, x, weights, reduce, kernel)
+
+
+@partial(jax.jit, static_argnames=("reduce", "kernel"))
+def _aggregate(adj: Block, x: Any, weights: Any, reduce: str, kernel: str) -> Any:
     check_rows("x", x, adj.num_senders, "sender")
     if weights is None:
         return adj.propagate(lambda row, *_: row, x, reduce=reduce, kernel=kernel)

@@ -16,8 +16,12 @@ ATTRIBUTES = (
     '"prefer-vector-width"="512" "min-legal-vector-width"="512"'
 )
 
+_SHARES_PER_THREAD = 4
+"""A thread claims a quarter of its share of the tasks that are left. Neighbouring tasks read the
+same rows, so long runs find them in one core's cache; the short last ones even out the load."""
+
 RUNTIME = f"""
-%Job = type {{ i64, i64, i64, i64, ptr }} ; next task, tasks done, users, tasks, call frame
+%Job = type {{ i64, i64, i64, i64, ptr, i64 }} ; next task, tasks done, users, tasks, frame, shares
 %Args = type {{ i64, ptr, ptr, ptr, ptr }}
 declare ptr @calloc(i64, i64)
 declare void @free(ptr)
@@ -32,17 +36,28 @@ define internal void @work(ptr %job) {{
   %done = getelementptr %Job, ptr %job, i32 0, i32 1
   %at.tasks = getelementptr %Job, ptr %job, i32 0, i32 3
   %at.frame = getelementptr %Job, ptr %job, i32 0, i32 4
+  %at.shares = getelementptr %Job, ptr %job, i32 0, i32 5
   %tasks = load i64, ptr %at.tasks
   %frame = load ptr, ptr %at.frame
+  %shares = load i64, ptr %at.shares
   br label %claim
 claim:
-  %task = atomicrmw add ptr %job, i64 1 monotonic
-  %claimed = icmp ult i64 %task, %tasks
+  %taken = load atomic i64, ptr %job monotonic, align 8
+  %left = call i64 @llvm.usub.sat.i64(i64 %tasks, i64 %taken)
+  %share = udiv i64 %left, %shares
+  %size = add i64 %share, 1
+  %first = atomicrmw add ptr %job, i64 %size monotonic
+  %past = add i64 %first, %size
+  %stop = call i64 @llvm.umin.i64(i64 %past, i64 %tasks)
+  %claimed = icmp ult i64 %first, %tasks
   br i1 %claimed, label %run, label %end
 run:
+  %task = phi i64 [ %first, %claim ], [ %next, %run ]
   call void @task(ptr %frame, i64 %task)
   %before = atomicrmw add ptr %done, i64 1 release
-  br label %claim
+  %next = add i64 %task, 1
+  %more = icmp ult i64 %next, %stop
+  br i1 %more, label %run, label %claim
 end:
   ret void
 }}
@@ -96,7 +111,7 @@ define internal void @in_parallel(ptr %frame, i64 %tasks, i64 %wanted) {{
 start:
   %pool = alloca i64
   store i64 1, ptr %pool
-  %job = call ptr @calloc(i64 1, i64 40)
+  %job = call ptr @calloc(i64 1, i64 48)
   %done = getelementptr %Job, ptr %job, i32 0, i32 1
   %users = getelementptr %Job, ptr %job, i32 0, i32 2
   %at.tasks = getelementptr %Job, ptr %job, i32 0, i32 3
@@ -107,6 +122,10 @@ start:
   %asked = call i1 @ask(ptr %frame, i64 {API["XLA_FFI_ThreadPool_NumThreads"]}, ptr %pool, ptr null)
   %size = load i64, ptr %pool
   %threads = call i64 @llvm.umin.i64(i64 %size, i64 %wanted)
+  %some = call i64 @llvm.umax.i64(i64 %threads, i64 1)
+  %shares = mul i64 %some, {_SHARES_PER_THREAD}
+  %at.shares = getelementptr %Job, ptr %job, i32 0, i32 5
+  store i64 %shares, ptr %at.shares
   br label %recruit
 recruit:
   %working = phi i64 [ 1, %start ], [ %more, %schedule ]
