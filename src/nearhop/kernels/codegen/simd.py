@@ -26,7 +26,8 @@ class Simd(Machine):
         code = f"load {kind}, ptr {{0}}, align {dtype.itemsize}"
         if count < size:
             name = f"llvm.masked.load.v{size}{suffix(dtype)}.p0"
-            code = f"call {kind} @{name}(ptr {{0}}, i32 1, {_mask(count, size)}, {kind} zeroinitializer)"
+            mask = _mask(count, size)
+            code = f"call {kind} @{name}(ptr {{0}}, i32 1, {mask}, {kind} zeroinitializer)"
         loaded = self.op(code, dtype, pointer, uniform=False)
         if size == self.lanes:
             return loaded
