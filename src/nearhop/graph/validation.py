@@ -1,5 +1,7 @@
-"""Checks on a graph's arrays. Each error names the first offending edge or node."""
+"""Checks on a graph's arrays and on settings. Each error names what is wrong, and where."""
 
+from collections.abc import Collection
+from numbers import Integral
 from typing import Any
 
 import jax
@@ -19,6 +21,16 @@ def on_device(tree: Any) -> Any:
     """`jax.device_put`, but known arrays stay known inside `jit`, and so can still be checked."""
     with jax.ensure_compile_time_eval():
         return jax.device_put(tree)
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise NearhopError(f"{name} is {value!r}; give a whole number of at least {least}")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise NearhopError(f"{name} is {value!r}; choose one of {', '.join(choices)}")
 
 
 def check_edges(

@@ -6,13 +6,14 @@ import jax
 
 from nearhop.errors import NearhopError
 from nearhop.graph.block import Block
+from nearhop.graph.validation import check_count
 from nearhop.nn.dropout import check_rate
 from nearhop.nn.gat import GATConv
 from nearhop.nn.gatv2 import GATv2Conv
 from nearhop.nn.gcn import GCNConv
 from nearhop.nn.gin import GINConv
 from nearhop.nn.sage import SAGEConv
-from nearhop.nn.stack import Stack, check_count
+from nearhop.nn.stack import Stack
 
 
 class GCN(Stack):

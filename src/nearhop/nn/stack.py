@@ -1,8 +1,7 @@
 """The network that every built-in model is: conv, norm, activation, dropout, ..., conv."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import flax.linen as nn
@@ -11,6 +10,7 @@ import jax.numpy as jnp
 
 from nearhop.errors import NearhopError
 from nearhop.graph.block import Block
+from nearhop.graph.validation import check_choice, check_count
 from nearhop.nn.dropout import Dropout, check_rate
 from nearhop.nn.linear import Linear
 from nearhop.nn.norm import BatchNorm, LayerNorm
@@ -24,16 +24,6 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "silu": nn.silu,
     "tanh": nn.tanh,
 }
-
-
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise NearhopError(f"{name} is {value!r}; give a whole number of at least {least}")
-
-
-def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise NearhopError(f"{name} is {value!r}; choose one of {', '.join(choices)}")
 
 
 class Stack(nn.Module):

@@ -1,11 +1,10 @@
 """`prune`: from a graph and its targets to a block for each layer."""
 
-from numbers import Integral
 from typing import Any
 
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
-from nearhop.graph.validation import is_traced
+from nearhop.graph.validation import check_count, is_traced
 from nearhop.kernels.adjacency import Adjacency
 from nearhop.kernels.build import whole_block
 from nearhop.paths.paths import Paths
@@ -32,8 +31,7 @@ def prune(graph: Graph | Adjacency, targets: Any, layers: int, *, mode: str = "b
     """
     if mode not in ("both", "backward"):
         raise NearhopError(f"mode={mode!r} is unknown; use 'both' or 'backward'")
-    if not isinstance(layers, Integral) or int(layers) < 1:
-        raise NearhopError(f"layers is {layers!r}; give a whole number of at least 1")
+    check_count("layers", layers)
     if not isinstance(graph, Graph) and (
         not isinstance(graph, Adjacency) or graph.senders is None or graph.partial
     ):

@@ -10,9 +10,8 @@ import numpy as np
 
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
-from nearhop.graph.validation import check_graph
+from nearhop.graph.validation import check_count, check_graph
 from nearhop.kernels.build import whole_block
-from nearhop.nn.stack import check_count
 
 
 @jax.tree_util.register_pytree_node_class

@@ -14,9 +14,9 @@ import optax
 
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
+from nearhop.graph.validation import check_choice, check_count
 from nearhop.kernels.dense import generated_products
 from nearhop.kernels.sweep import KERNELS
-from nearhop.nn.stack import check_choice, check_count
 from nearhop.training.batch import whole_graph
 from nearhop.training.fixed import fixed_batch_trainer
 from nearhop.training.loop import Epoch, train

@@ -14,10 +14,9 @@ from nearhop.data.store import Store
 from nearhop.data.transforms import normalize_rows
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
-from nearhop.graph.validation import check_graph, check_rows
+from nearhop.graph.validation import check_count, check_graph, check_rows
 from nearhop.kernels.sweep import check_kernel
 from nearhop.nn import models
-from nearhop.nn.stack import check_count
 from nearhop.training.batch import Batch, node_outputs, whole_graph
 from nearhop.training.layer_calls import LayerCall, layer_calls, watch_layers
 from nearhop.training.layerwise import run_layers
