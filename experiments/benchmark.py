@@ -6,11 +6,13 @@ import sys
 import time
 from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 
+from bench import suites
 from bench.launcher import Launcher
 from bench.runner import run_suite
 
-SUITES = ("aggregate", "epoch", "xla", "startup", "layers", "inference", "pruning", "accuracy")
+SUITES = [module.name for module in iter_modules(suites.__path__)]
 ROOT = Path(__file__).resolve().parents[1]
 
 
