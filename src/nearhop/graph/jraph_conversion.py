@@ -38,7 +38,7 @@ def from_jraph(graphs: "jraph.GraphsTuple", *, num_nodes: int | None = None) -> 
 def to_jraph(graph: Graph) -> "jraph.GraphsTuple":
     """The graph as a tuple, with `x` as `nodes`.
 
-    Labels, masks, weights and notes have no field there. A graph that has any becomes an
+    Labels, masks, weights, names and notes have no field there. A graph that has any becomes an
     `AnnotatedGraphsTuple`, which carries them beside the seven fields for `from_jraph` to restore.
     """
     import jraph
@@ -52,7 +52,8 @@ def to_jraph(graph: Graph) -> "jraph.GraphsTuple":
         fields["n_edge"] = np.array([graph.num_edges], np.int32)
     plain = jraph.GraphsTuple(nodes=graph.x, **fields)
     rest = replace(graph, x=None, **dict.fromkeys(SHARED))  # type: ignore[arg-type]
-    if jax.tree.leaves(rest) or rest.notes:
+    names = rest.node_ids, rest.classes, rest.columns
+    if jax.tree.leaves((rest, names)) or rest.notes:
         return AnnotatedGraphsTuple.of(plain, rest, sizes_added)
     return plain
 
