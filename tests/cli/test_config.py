@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from nearhop.cli.commands.train import Config
+from nearhop.cli.experiment import Config
 from nearhop.cli.main import COMMANDS
 from nearhop.cli.typed import keys_of, parse, unparse
 
 CHOICES = sorted(
     f"{group}={file.name.removesuffix('.yaml')}"
-    for group in ("data", "model", "experiment")
+    for group in re.findall(r"- (\w+): ", (files("nearhop.conf") / "train.yaml").read_text())
     for file in (files("nearhop.conf") / group).iterdir()
 )
 
@@ -67,7 +67,7 @@ def test_the_command_line_wins_over_a_recipe(composed, plus):
 
 
 def test_help_and_the_manual_name_every_command_and_key(nearhop):
-    manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+    manual = "".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
     assert all(name in nearhop("--help").out and f"nearhop {name}" in manual for name in COMMANDS)
     shown = nearhop("train --help").out
     assert "cora-gcn|" in shown

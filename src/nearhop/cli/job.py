@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -12,11 +13,21 @@ class Job:
         folder: Hydra's output folder, which exists.
         working_folder: Where the user typed the command.
         overrides: This run's `KEY=VALUE` words.
+        swept: The `KEY=A,B,...` words of the whole sweep, or none for a single run.
     """
 
     folder: Path
     working_folder: Path
     overrides: tuple[str, ...]
+    swept: tuple[str, ...] = ()
+
+    def choices(self, key: str) -> list[Any]:
+        """Every value that the sweep lists for `key`, as with `A,B` or `range(A,B)`."""
+        from hydra.core.override_parser.overrides_parser import OverridesParser
+
+        words = [word for word in self.swept if word.lstrip("+").startswith(f"{key}=")]
+        given = OverridesParser.create().parse_overrides(words)
+        return [value for one in given if one.is_discrete_sweep() for value in one.sweep_iterator()]
 
     def path(self, typed: str | Path) -> Path:
         """The absolute path that the user means, even if Hydra has changed the folder."""

@@ -37,12 +37,14 @@ def launch(name: str, command: ModuleType, arguments: list[str]) -> None:
     def task(composed: DictConfig) -> Any:
         settings = HydraConfig.get()
         overrides: Any = OmegaConf.to_container(settings.overrides.task, resolve=False)
+        sweep = settings.mode == RunMode.MULTIRUN
+        listed = [f"{key}={value}" for key, value in (settings.sweeper.get("params") or {}).items()]
         job = Job(
             folder=Path(settings.runtime.output_dir),
             working_folder=Path(settings.runtime.cwd),
             overrides=tuple(overrides),
+            swept=(*listed, *arguments) if sweep else (),
         )
-        sweep = settings.mode == RunMode.MULTIRUN
         label = f"run {settings.job.num} ({' '.join(job.overrides)})" if sweep else ""
         try:
             if sweep:

@@ -9,88 +9,38 @@ examples:
 """
 
 import time
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
 from nearhop.cli import process, run_folder
-from nearhop.cli.graphs import DataConfig, anchored, load_graph
+from nearhop.cli.experiment import Config, assemble, start_jax
 from nearhop.cli.job import Job
-from nearhop.cli.losses import LossConfig, build_loss
-from nearhop.cli.models import ModelConfig, build_model, fit_to_class, with_outputs
-from nearhop.cli.optimizers import OptimizerConfig, build_optimizer
 from nearhop.cli.progress import epoch_display
 from nearhop.cli.provenance import provenance
-from nearhop.cli.typed import Count, one_of, unparse, whole
-from nearhop.errors import NearhopError
-
-if TYPE_CHECKING:
-    from nearhop.graph.graph import Graph
-
-_MANY_CLASSES = 2**16
-
-
-@dataclass(frozen=True)
-class TrainConfig:
-    epochs: Count
-    eval_every: Count
-    patience: Annotated[int | None, whole(1).or_null()]
-    loss: LossConfig
-
-
-@dataclass(frozen=True)
-class Config:
-    data: DataConfig
-    model: ModelConfig
-    seed: Annotated[int, whole(0, bits=32)]
-    kernel: Annotated[str, one_of("auto", "xla", "jit")]
-    prune: Annotated[str, one_of("auto", "both", "backward", "none")]
-    paths: Annotated[str, one_of("prepared", "on_the_fly")]
-    train: TrainConfig
-    optimizer: OptimizerConfig
+from nearhop.cli.typed import unparse
 
 
 def run(config: Config, job: Job) -> float | None:
     """Train, and return the validation metric, which a sweeper can maximise."""
     started = time.perf_counter()
     with run_folder.claimed(job.folder):
-        process.import_for_good("nearhop.training")
-        process.cache_compiled_programs()
+        start_jax(config, job)
         from nearhop.training.fit import fit
 
-        # Everything that can be checked without the graph is, since reading that may take long.
-        model, notes = fit_to_class(config.model, job)
-        optimizer = build_optimizer(config.optimizer, config.train.epochs)
-        loss = build_loss(config.train.loss)
-        data = anchored(config.data, job)
-        graph = load_graph(data)
-        sizes = _sizes(graph, data.source)
-        config = replace(config, data=data, model=with_outputs(model, sizes["classes"]))
-        run_folder.save_settings(job.folder, unparse(config), provenance(job))
-        notes = [*graph.notes, *notes]
-        _introduce(config, sizes, notes)
+        experiment = assemble(config, job)
+        run_folder.save_settings(job.folder, unparse(experiment.config), provenance(job))
+        print(*experiment.introduction(), sep="\n", flush=True)
 
         before_fit = time.perf_counter() - started
         with epoch_display(config.train.epochs) as on_epoch:
             fitted = fit(
-                build_model(config.model),
-                graph,
-                optimizer=optimizer,
-                loss=loss,
-                epochs=config.train.epochs,
-                eval_every=config.train.eval_every,
-                patience=config.train.patience,
-                seed=config.seed,
-                kernel=config.kernel,
-                prune=config.prune,
-                paths=config.paths,
-                on_epoch=on_epoch,
+                experiment.model, experiment.graph, on_epoch=on_epoch, **experiment.keywords
             )
         result = {
             "metric": fitted.metric,
             "val_metric": fitted.val_metric,
             "test_metric": fitted.test_metric,
             "best_epoch": fitted.best_epoch,
-            **sizes,
+            **experiment.sizes,
             "parameters": fitted.parameters,
             "kernel": fitted.kernel,
             "device": fitted.device,
@@ -100,38 +50,13 @@ def run(config: Config, job: Job) -> float | None:
             "setup_seconds": before_fit + fitted.setup_seconds,
             "total_seconds": time.perf_counter() - started,
             "peak_rss_mb": process.peak_memory_mb(),
-            "notes": [*notes, *fitted.notes],
+            **getattr(fitted, "measured", {}),
+            "notes": [*experiment.notes, *fitted.notes],
             "losses": [float(value) for value in fitted.losses],
         }
         run_folder.save_outcome(job.folder, fitted.variables, result)
     print(*fitted.notes, *_summary(result, job), sep="\n", flush=True)
     return fitted.val_metric
-
-
-def _sizes(graph: "Graph", source: str) -> dict[str, int]:
-    from nearhop.training.task import node_classification
-
-    if graph.x is None or not graph.x.shape[-1]:
-        raise NearhopError(f"{source} has no node features, which training needs; add `x`")
-    classes = int(node_classification(graph).labels.max()) + 1
-    if classes > max(graph.num_nodes, _MANY_CLASSES):
-        raise NearhopError(
-            f"{source} has the label {classes - 1} on {graph.num_nodes:,} nodes, which would take "
-            "that many outputs; number the classes 0, 1, 2, ..."
-        )
-    return {
-        "nodes": graph.num_nodes,
-        "edges": graph.num_edges,
-        "features": graph.x.shape[-1],
-        "classes": classes,
-    }
-
-
-def _introduce(config: Config, sizes: dict[str, int], notes: list[str]) -> None:
-    counts = ", ".join(f"{count:,} {what}" for what, count in sizes.items())
-    arguments = ", ".join(f"{key}={value}" for key, value in config.model.arguments.items())
-    model = f"{config.model._target_.rpartition('.')[2]}({arguments})"
-    print(f"{config.data.source}: {counts}", model, *notes, sep="\n", flush=True)
 
 
 def _summary(result: dict[str, Any], job: Job) -> list[str]:
