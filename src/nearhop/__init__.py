@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nearhop.kernels.explain import explain
     from nearhop.kernels.operator import aggregate, map_edges, propagate
     from nearhop.paths.pruning import prune
+    from nearhop.pool.settings import Pool
     from nearhop.training import fit
     from nearhop.training.inference import infer
 
@@ -21,6 +22,7 @@ __all__ = [
     "Block",
     "Graph",
     "NearhopError",
+    "Pool",
     "adjacency",
     "aggregate",
     "explain",
@@ -40,6 +42,7 @@ _HOMES = {
     "Block": "nearhop.graph.block",
     "Graph": "nearhop.graph.graph",
     "NearhopError": "nearhop.errors",
+    "Pool": "nearhop.pool.settings",
     "adjacency": "nearhop.kernels.build",
     "aggregate": "nearhop.kernels.operator",
     "explain": "nearhop.kernels.explain",

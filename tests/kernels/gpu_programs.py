@@ -1,5 +1,6 @@
 """Whole training steps, lowered for a platform that this machine need not have."""
 
+from dataclasses import replace
 from functools import cache, partial
 
 import jax
@@ -8,7 +9,7 @@ import optax
 
 import nearhop
 from nearhop.data.demo import demo_graph
-from nearhop.training.batch import whole_graph, with_targets
+from nearhop.training.batch import whole_graph
 from nearhop.training.step import initial_state, train_step
 from nearhop.training.task import node_classification
 
@@ -20,7 +21,7 @@ def traced_step(name, kernel, hidden=64):
     graph, optimizer = demo_graph(), optax.adam(0.01)
     options = {"attention_dropout": 0.1} if "GAT" in name else {}
     model = getattr(nearhop.nn, name)(int(graph.y.max()) + 1, layers=3, hidden=hidden, **options)
-    task = node_classification(graph, None)
-    batch = with_targets(whole_graph(model, graph, kernel), task.train, task.labels)
+    task = node_classification(graph)
+    batch = replace(whole_graph(model, graph, kernel), rows=task.train, labels=task.train_labels)
     state = jax.eval_shape(partial(initial_state, model, task, optimizer), batch, np.uint32(0))
     return jax.jit(partial(train_step, model, task, optimizer)).trace(batch, state)

@@ -17,7 +17,7 @@ def run(metrics, losses=None, eval_every=1, patience=None, jump=1.0):
 
     def evaluate(variables):
         number = int(np.nan_to_num(variables["params"]["w"], nan=1))
-        return metrics[number - 1], number / 100
+        return metrics[number - 1], number / 100, {}
 
     seen, state = [], State({"w": np.zeros(())}, {}, None, 0, 0)
     schedule = {"epochs": len(metrics), "eval_every": eval_every, "patience": patience}

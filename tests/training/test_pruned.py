@@ -42,7 +42,7 @@ def one_step(model, graph, *way, **options):
     task, state, batches = set_up(model, graph, *way, **options)
 
     def objective(params, batch):
-        batch = with_constant_features(batches.in_step(batch, state.step))
+        batch = with_constant_features(batches.in_step(batch, state))
         variables, rngs = state.variables | {"params": params}, random_streams(0, 1)
         outputs, collections = apply_model(model, variables, batch, train=True, rngs=rngs)
         return task.loss(outputs, batch.labels), collections
@@ -206,7 +206,7 @@ def test_the_step_lowers_for_accelerators(way, platform, kernel):
     task, state, batches = set_up(model, GRAPH, *way, kernel=kernel)
 
     def step(batch, state):
-        return train_step(model, task, SGD, batches.in_step(batch, state.step), state)
+        return train_step(model, task, SGD, batches.in_step(batch, state), state)
 
     traced = jax.jit(step).trace(batches.training, state)
     text = traced.lower(lowering_platforms=(platform,)).as_text()

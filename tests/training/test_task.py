@@ -14,7 +14,7 @@ GRAPH = communities()
 def test_padding_never_counts_in_the_loss():
     logits = np.float32([[2, 0, 0], [0, 0, 1], [50, -50, 0]])
     expected = np.log(np.exp(logits[:2]).sum(1)) - [2, 0]
-    loss = node_classification(GRAPH).loss(logits, jnp.array([0, 1, -1]))
+    loss = node_classification(GRAPH).loss(logits, jnp.array([0, 1, 1]), np.arange(3) < 2)
     assert loss == pytest.approx(expected.mean(), rel=1e-6)
 
 
@@ -23,7 +23,7 @@ def test_unlabelled_nodes_never_count_in_the_metric():
     task = node_classification(replace(GRAPH, y=y, test_mask=None))
     predictions = GRAPH.y[task.held_out]
     predictions[:2] += 1
-    assert task.score(predictions) == (0.8, None)
+    assert task.score(predictions)[:2] == (0.8, None)
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,7 @@ class Adjacency:
         num_edges: How many rows edge data has.
         constant: Features that never change between steps; see `with_constant`.
         first: Which sender the first receiver is, if not the first.
+        live: How many receivers, the first, are real nodes, if not all.
         active: The only edges through which a gradient can flow.
         skips_forward: Whether the forward pass keeps to `active` too.
         partial: Whether some of the graph's edges or receivers are left out, in either pass.
@@ -57,6 +58,7 @@ class Adjacency:
     weights: jax.Array | None = None
     constant: jax.Array | None = None
     first: jax.Array | None = None
+    live: jax.Array | None = None
     active: Active | None = None
     skips_forward: bool = field(default=False, metadata=_STATIC)
     partial: bool = field(default=False, metadata=_STATIC)
@@ -86,7 +88,9 @@ class Adjacency:
 
     @property
     def receiver_mask(self) -> jax.Array:
-        return jnp.ones(self.num_receivers, bool)
+        if self.live is None:
+            return jnp.ones(self.num_receivers, bool)
+        return jnp.arange(self.num_receivers) < self.live
 
     def receiver_rows(self, x: Any) -> Any:
         self._nodes("rows of the receivers among the senders'; pass their values separately")
@@ -103,6 +107,8 @@ class Adjacency:
     def mean_over_nodes(self, x: jax.Array) -> jax.Array:
         check_rows("x", x, self.num_receivers, "receiver")
         wide = jnp.promote_types(x.dtype, np.float32)
+        if self.live is not None:
+            x = jnp.where(self.receiver_mask.reshape(-1, *[1] * (x.ndim - 1)), x, 0)
         return x.sum(0, wide) / jnp.maximum(self.count_nodes(), 1)
 
     def degrees(self, loops: Loops = None) -> jax.Array:

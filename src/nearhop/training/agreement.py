@@ -15,7 +15,7 @@ import numpy as np
 
 from nearhop.training.batch import Batch, apply_model
 from nearhop.training.step import State, random_streams
-from nearhop.training.task import NodeClassification
+from nearhop.training.task import Task
 
 _TOLERANCE = 1e-3
 """Relative to the norm. Rounding stays far below it, and a row out of place lands far above."""
@@ -23,11 +23,11 @@ _TOLERANCE = 1e-3
 
 def disagreement(
     model: nn.Module,
-    task: NodeClassification,
+    task: Task,
     state: State,
     whole: Batch,
     pruned: Batch,
-    in_step: Callable[[Batch, jax.Array], Batch] = lambda batch, _: batch,
+    in_step: Callable[[Batch, State], Batch] = lambda batch, _: batch,
     *,
     gradients: bool = False,
 ) -> str | None:
@@ -42,7 +42,9 @@ def disagreement(
         def objective(params: Any) -> tuple[Any, dict[str, Any]]:
             rngs = random_streams(state.seed, state.step) if train else None
             variables = {**state.collections, "params": params}
-            outputs, collections = apply_model(model, variables, batch, train=train, rngs=rngs)
+            outputs, collections = apply_model(
+                model, variables, batch, task.read, train=train, rngs=rngs
+            )
             loss = task.loss(outputs, batch.labels) if train else None
             return loss, {"outputs": outputs, "variables": collections}
 
@@ -52,7 +54,7 @@ def disagreement(
         return {**found, "gradients": grads}
 
     def results_in_step(batch: Batch, params: Any, state: State) -> dict[str, Any]:
-        return results(in_step(batch, state.step), params, state, gradients=train)
+        return results(in_step(batch, state), params, state, gradients=train)
 
     params = _generic(state.params)
     expected = jax.jit(partial(results, gradients=gradients))(whole, params, state)

@@ -1,12 +1,12 @@
 """What one step reads. Making a batch is all that differs between ways of training."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, Self
 
 import flax.linen as nn
 import jax
-import numpy as np
 
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
@@ -40,8 +40,12 @@ class Batch:
         x: Features, a row for each sender of the first block.
         blocks: A block for each layer.
         edges: Edge features, or None.
-        rows: The targets' places among the last block's receivers. None means all of them.
-        labels: The targets' labels, with -1 for padding. Evaluation needs none.
+        rows: The places of each example's nodes among the last block's receivers. None means
+            all of them.
+        labels: A row for each example. Evaluation needs none.
+        live: Which examples are not padding. None means all.
+        axis: Under `shard_map`, the mesh axis along which the devices share the examples.
+        anywhere: Whether `rows` count the receivers of all those devices, one after another.
     """
 
     x: Any
@@ -49,6 +53,9 @@ class Batch:
     edges: Any = None
     rows: Any = None
     labels: Any = None
+    live: Any = None
+    axis: str | None = field(default=None, metadata={"static": True})
+    anywhere: bool = field(default=False, metadata={"static": True})
 
 
 def declares_hops(model: nn.Module) -> bool:
@@ -74,26 +81,32 @@ def whole_graph(model: nn.Module, graph: Graph, kernel: str = "auto") -> Batch:
     return Batch(x, AnyDepth((block,) * max(depth, 1)), edges)
 
 
-def with_targets(whole: Batch, targets: np.ndarray, labels: np.ndarray | None = None) -> Batch:
-    """The whole graph, with outputs wanted at the nodes `targets`. `labels` covers every node."""
-    return replace(whole, rows=targets, labels=None if labels is None else labels[targets])
-
-
 def with_constant_features(batch: Batch) -> Batch:
     """Inside a traced function, tell the first block that `batch.x` is the same at every call."""
     first, *others = batch.blocks
     return replace(batch, blocks=type(batch.blocks)((first.with_constant(batch.x), *others)))
 
 
-def apply_model(model: nn.Module, variables: Any, batch: Batch, **options: Any) -> tuple[Any, Any]:
-    """The outputs at the batch's targets, and the new values of all but the parameters."""
+def take_rows(outputs: jax.Array, rows: jax.Array) -> jax.Array:
+    return outputs.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def apply_model(
+    model: nn.Module,
+    variables: Any,
+    batch: Batch,
+    read: Callable[..., Any] = take_rows,
+    **options: Any,
+) -> tuple[Any, Any]:
+    """The outputs `read` at the batch's examples, and the new values of all but the parameters."""
     mutable = [name for name in variables if name != "params"]
     outputs, collections = model.apply(
         variables, batch.x, batch.blocks, edges=batch.edges, mutable=mutable, **options
     )
-    if batch.rows is not None:
-        outputs = outputs.at[batch.rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    return outputs, dict(collections)
+    if batch.anywhere:
+        with jax.named_scope("exchange"):
+            outputs = jax.lax.all_gather(outputs, batch.axis, tiled=True)
+    return outputs if batch.rows is None else read(outputs, batch.rows), dict(collections)
 
 
 def node_outputs(

@@ -3,26 +3,20 @@
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import flax.linen as nn
 import jax
-import numpy as np
 import optax
 
 from nearhop.errors import NearhopError
-from nearhop.graph.graph import Graph
-from nearhop.graph.validation import check_choice, check_count
-from nearhop.kernels.dense import generated_products
-from nearhop.kernels.sweep import KERNELS
-from nearhop.training.batch import whole_graph
-from nearhop.training.fixed import fixed_batch_trainer
-from nearhop.training.loop import Epoch, train
-from nearhop.training.pruned import MODES, TIMINGS, Kept, pruned
-from nearhop.training.step import initial_state
-from nearhop.training.task import Loss, node_classification
+from nearhop.graph.validation import check_count
+from nearhop.pool.settings import Pool
+from nearhop.training.loop import Epoch, Kept, train
+from nearhop.training.task import Loss
+from nearhop.training.ways import get_ready
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +24,11 @@ class Result:
     """What `fit` learnt and measured.
 
     Attributes:
-        variables: The model's Flax variables at the best epoch.
+        model: The model that was trained: yours, with whatever the task put round it.
+        variables: Its Flax variables at the best epoch.
         metric: The name of what `val_metric` and `test_metric` measure, at the best epoch.
             Each is None if the graph has no such nodes.
+        other_metrics: The task's other metrics at that epoch, by name.
         best_epoch: The first epoch with the highest validation metric, else the last. From 1.
         losses: The training loss of each epoch.
         parameters: How many numbers were trained.
@@ -41,13 +37,16 @@ class Result:
         kept: For "training" and "evaluation", each layer's share of the "nodes" and "edges".
         epoch_seconds: The median over the later half of the epochs, without evaluation.
         setup_seconds: The time before the first epoch, with compilation.
+        measured: What else this way of training counts, such as bytes moved, by name.
         notes: What the run chose, a sentence each.
     """
 
+    model: nn.Module = field(repr=False)
     variables: dict[str, Any] = field(repr=False)
     metric: str
     val_metric: float | None
     test_metric: float | None
+    other_metrics: dict[str, float]
     best_epoch: int
     losses: list[float] = field(repr=False)
     parameters: int
@@ -57,6 +56,7 @@ class Result:
     kept: dict[str, Kept] = field(repr=False)
     epoch_seconds: float
     setup_seconds: float
+    measured: dict[str, Any] = field(repr=False)
     notes: tuple[str, ...]
 
     @property
@@ -66,8 +66,9 @@ class Result:
 
 def fit(
     model: nn.Module,
-    graph: Graph,
+    graph: Any,
     *,
+    task: Any = "node",
     optimizer: optax.GradientTransformation | None = None,
     loss: Loss | None = None,
     epochs: int = 200,
@@ -77,6 +78,11 @@ def fit(
     kernel: str = "auto",
     prune: str = "auto",
     paths: str = "prepared",
+    sampler: Any = None,
+    features: str = "auto",
+    cache: str = "auto",
+    cache_fraction: float | None = None,
+    pool: Pool | None = None,
     on_epoch: Callable[[Epoch], None] | None = None,
 ) -> Result:
     """Train `model` to classify the nodes in `graph.train_mask`.
@@ -101,76 +107,68 @@ def fit(
         DivergedError: The loss stopped being finite.
     """
     start = time.perf_counter()
-    optimizer = optax.adam(0.01) if optimizer is None else optimizer
-    _check_arguments(model, graph, optimizer, loss)
-    _check_schedule(epochs, eval_every, patience, seed)
-    check_choice("kernel", kernel, KERNELS)
-    check_choice("prune", prune, MODES)
-    check_choice("paths", paths, TIMINGS)
-    whole = whole_graph(model, graph, kernel)
-    task = node_classification(graph, loss)
-
-    notes = []
-    if not len(task.val):
-        if patience is not None:
-            raise NearhopError(
-                "patience needs labelled validation nodes; set val_mask, or leave patience out"
-            )
-        eval_every = epochs
-        notes.append("There are no labelled validation nodes, so the last epoch counts as best.")
-
-    state = jax.jit(partial(initial_state, model, task, optimizer))(whole, np.uint32(seed))
-    with generated_products(kernel != "xla"):
-        batches = pruned(model, whole, task, state, prune, paths)
-        trainer = fixed_batch_trainer(model, task, optimizer, batches, state)
-    notes += batches.notes
-    mode, kept = batches.mode, batches.kept
-    del whole, batches  # frees the features, if only their aggregate is still read
-    device = state.step.devices().pop().device_kind
+    check_count("epochs", epochs)
+    check_count("eval_every", eval_every)
+    if patience is not None:
+        check_count("patience", patience)
+    ready = get_ready(
+        model,
+        graph,
+        task=task,
+        optimizer=optimizer,
+        loss=loss,
+        seed=seed,
+        kernel=kernel,
+        prune=prune,
+        paths=paths,
+        sampler=sampler,
+        features=features,
+        cache=cache,
+        cache_fraction=cache_fraction,
+        pool=pool,
+    )
+    task, trainer, notes = ready.setup.task, ready.trainer, [*ready.setup.task.notes]
+    device = ready.state.step.devices().pop().device_kind
     setup_seconds = time.perf_counter() - start
 
-    best, history = train(
-        trainer, state, epochs=epochs, eval_every=eval_every, patience=patience, on_epoch=on_epoch
-    )
+    with closing(trainer):
+        if not task.has_validation:
+            if patience is not None:
+                raise NearhopError(
+                    "patience needs labelled validation nodes; set val_mask, or leave patience out"
+                )
+            eval_every = epochs
+            notes += ["There are no labelled validation nodes, so the last epoch counts as best."]
+        best, history = train(
+            trainer,
+            ready.state,
+            epochs=epochs,
+            eval_every=eval_every,
+            patience=patience,
+            on_epoch=on_epoch,
+        )
+    notes += trainer.notes
     if len(history) < epochs:
         notes.append(
             f"Stopped early at epoch {len(history)}: the validation {task.metric} had not "
             f"improved since epoch {best.epoch}."
         )
     return Result(
+        model=ready.setup.model,
         variables=jax.device_put(best.variables),
         metric=task.metric,
         val_metric=best.val_metric,
         test_metric=best.test_metric,
+        other_metrics=dict(best.other_metrics),
         best_epoch=best.epoch,
         losses=[epoch.loss for epoch in history],
         parameters=sum(leaf.size for leaf in jax.tree.leaves(best.variables["params"])),
         kernel="+".join(sorted(trainer.kernels)) or "none",
         device=device,
-        prune=mode,
-        kept=kept,
+        prune=trainer.prune,
+        kept=dict(trainer.kept),
         epoch_seconds=statistics.median(epoch.seconds for epoch in history[len(history) // 2 :]),
         setup_seconds=setup_seconds,
+        measured=trainer.measured(),
         notes=tuple(notes),
     )
-
-
-def _check_arguments(model: Any, graph: Any, optimizer: Any, loss: Any) -> None:
-    for name, value, usable, wanted in (
-        ("model", model, isinstance(model, nn.Module), "an instance of a Flax Linen module"),
-        ("graph", graph, isinstance(graph, Graph), "a Graph, as from load or from_jraph"),
-        ("optimizer", optimizer, hasattr(optimizer, "init"), "one such as optax.adam(0.01)"),
-        ("loss", loss, loss is None or callable(loss), "a function of (outputs, labels)"),
-    ):
-        if not usable:
-            raise NearhopError(f"{name} is of type {type(value).__name__}; pass {wanted}")
-
-
-def _check_schedule(epochs: int, eval_every: int, patience: int | None, seed: int) -> None:
-    check_count("epochs", epochs)
-    check_count("eval_every", eval_every)
-    if patience is not None:
-        check_count("patience", patience)
-    check_count("seed", seed, least=0)
-    if seed >= 2**32:
-        raise NearhopError(f"seed is {seed}; give a whole number below 2**32")

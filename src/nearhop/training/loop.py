@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -11,6 +11,10 @@ import numpy as np
 
 from nearhop.errors import DivergedError
 from nearhop.training.step import State
+from nearhop.training.task import Scores
+
+Kept = list[dict[str, float]]
+"""For each layer, the shares of the graph's "nodes" and "edges" that it reads."""
 
 
 @dataclass(frozen=True)
@@ -18,14 +22,27 @@ class Trainer:
     """A way of training, compiled and ready.
 
     Attributes:
-        epoch: Trains for an epoch, consuming the state, and also returns the mean loss.
-        evaluate: Variables -> the validation and test metrics, each None without such nodes.
+        epoch: Trains for an epoch, consuming the state, and also returns the mean loss. Which
+            epoch it is follows from the state.
+        evaluate: Variables -> the task's scores.
         kernels: The back ends that the two run on.
+        prune: How training is really pruned: "both", "backward" or "none".
+        kept: For "training" and for "evaluation".
+        notes: What was chosen, a sentence each.
+        measured: What else to record of the epochs so far, such as bytes moved, by name.
+        programs: The programs compiled so far.
+        close: Ends whatever runs beside the epochs.
     """
 
     epoch: Callable[[State], tuple[State, jax.Array]]
-    evaluate: Callable[[Any], tuple[float | None, float | None]]
+    evaluate: Callable[[Any], Scores]
     kernels: frozenset[str]
+    prune: str = "none"
+    kept: Mapping[str, Kept] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    measured: Callable[[], dict[str, Any]] = dict
+    programs: Callable[[], Sequence[jax.stages.Compiled]] = tuple
+    close: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -45,6 +62,7 @@ class Best:
     epoch: int
     val_metric: float | None
     test_metric: float | None
+    other_metrics: Mapping[str, float]
     variables: Any
 
 
@@ -73,10 +91,10 @@ def train(
 
         val = None
         if epoch % eval_every == 0 or epoch == epochs:
-            val, test = trainer.evaluate(state.variables)
+            val, test, others = trainer.evaluate(state.variables)
             if best is None or val is None or best.val_metric is None or val > best.val_metric:
                 # A copy, since the next epoch overwrites the state's buffers.
-                best = Best(epoch, val, test, jax.tree.map(np.array, state.variables))
+                best = Best(epoch, val, test, others, jax.tree.map(np.array, state.variables))
         history.append(Epoch(epoch, loss, seconds, val))
         if on_epoch is not None:
             on_epoch(history[-1])

@@ -7,6 +7,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from nearhop.errors import NearhopError
@@ -16,9 +17,10 @@ from nearhop.paths.paths import Paths
 from nearhop.paths.pruning import prune
 from nearhop.paths.reach import Reach, Whole, on_host, reach
 from nearhop.training.agreement import disagreement
-from nearhop.training.batch import Batch, declares_hops, declares_reach, with_targets
+from nearhop.training.batch import Batch, declares_hops, declares_reach
+from nearhop.training.loop import Kept
 from nearhop.training.step import State
-from nearhop.training.task import NodeClassification
+from nearhop.training.task import Task
 
 MODES = ("auto", "both", "backward", "none")
 TIMINGS = ("prepared", "on_the_fly")
@@ -26,9 +28,6 @@ _EXACT = (GCN, SAGE, GAT, GIN, GATv2)
 """Models that are known to be exact when pruned. Any other, a subclass too, is tried first."""
 _WORTH_PRUNING = 0.85
 """`auto` prunes if no more than this share of the layers' rows and edges is needed."""
-
-Kept = list[dict[str, float]]
-"""For each layer, the shares of the graph's "nodes" and "edges" that it reads."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Batches:
     Attributes:
         mode: How training is pruned: "both", "backward" or "none".
         kept: For "training" and for "evaluation".
-        in_step: Applied to `training` inside the jitted step, with the step's number.
+        in_step: Applied to `training` inside the jitted step, with the state.
     """
 
     training: Batch
@@ -46,18 +45,26 @@ class Batches:
     mode: str
     kept: dict[str, Kept]
     notes: tuple[str, ...] = ()
-    in_step: Callable[[Batch, jax.Array], Batch] = lambda batch, _: batch
+    in_step: Callable[[Batch, State], Batch] = lambda batch, _: batch
 
 
-def unpruned(whole: Batch, task: NodeClassification, *notes: str) -> Batches:
+def unpruned(whole: Batch, task: Task, *notes: str) -> Batches:
     everything = _shares(np.ones((len(whole.blocks), 2)))
-    training = with_targets(whole, task.train, task.labels)
+    training = replace(whole, rows=task.train, labels=task.train_labels)
     kept = {"training": everything, "evaluation": everything}
-    return Batches(training, with_targets(whole, task.held_out), "none", kept, notes)
+    evaluation = replace(whole, rows=task.held_out)
+    return Batches(training, evaluation, "none", kept, notes, partial(_drawn, task))
+
+
+def _drawn(task: Task, batch: Batch, state: State) -> Batch:
+    if task.draw is None:
+        return batch
+    examples = jnp.arange(len(batch.rows), dtype=np.int32)
+    return replace(batch, rows=task.draw(batch.rows, examples, state.seed, state.step))
 
 
 def pruned(
-    model: nn.Module, whole: Batch, task: NodeClassification, state: State, mode: str, timing: str
+    model: nn.Module, whole: Batch, task: Task, state: State, mode: str, timing: str
 ) -> Batches:
     """Prune as `mode` says. Only "auto" may do less than it could, and its notes say why."""
     explicit = mode in ("both", "backward")
@@ -81,7 +88,7 @@ def pruned(
         )
 
     plain, host = unpruned(whole, task), on_host(whole.blocks[0])
-    batches = _prune_training(model, plain, host, task.train, mode, timing)
+    batches = _prune_training(model, plain, host, task, mode, timing)
     batches = _prune_evaluation(model, batches, host, task.held_out, mode)
     fault = None if type(model) in _EXACT else _fault(model, task, state, plain, batches)
     if fault and explicit:
@@ -90,11 +97,11 @@ def pruned(
 
 
 def _prune_training(
-    model: nn.Module, batches: Batches, host: Whole, targets: np.ndarray, mode: str, timing: str
+    model: nn.Module, batches: Batches, host: Whole, task: Task, mode: str, timing: str
 ) -> Batches:
     batch, layers = batches.training, len(batches.training.blocks)
     coupled = _coupled_layers(model, layers, train=True)
-    paths = reach(host, targets, layers, coupled)
+    paths = reach(host, host.order if task.draw else task.train.ravel(), layers, coupled)
     if mode == "auto" and not _worth_pruning(paths):
         why = "the model couples rows" if coupled else "nearly all of the graph can reach the loss"
         return replace(batches, notes=(f"Training is not pruned, as {why}.",))
@@ -103,8 +110,8 @@ def _prune_training(
     if coupled:
         note = f"The model couples rows, so training keeps {coupled} of {layers} layers whole."
         batches = replace(batches, notes=(note,))
-    if timing == "on_the_fly":
-        return replace(batches, in_step=partial(_on_the_fly, mode=mode, coupled=coupled))
+    if timing == "on_the_fly" or task.draw:
+        return replace(batches, in_step=partial(_on_the_fly, task, mode, coupled))
     if mode == "both":
         return replace(batches, training=_on(prepared.both_passes(paths), batch))
     blocks = prepared.backward_pass(batch.blocks[0], paths).blocks
@@ -115,7 +122,7 @@ def _prune_evaluation(
     model: nn.Module, batches: Batches, host: Whole, targets: np.ndarray, mode: str
 ) -> Batches:
     layers = len(batches.evaluation.blocks)
-    paths = reach(host, targets, layers, _coupled_layers(model, layers, train=False))
+    paths = reach(host, targets.ravel(), layers, _coupled_layers(model, layers, train=False))
     if not len(targets) or (mode == "auto" and not _worth_pruning(paths)):
         return batches
     evaluation = _on(prepared.both_passes(paths, gradients=False), batches.evaluation)
@@ -124,13 +131,14 @@ def _prune_evaluation(
 
 
 def _fault(
-    model: nn.Module, task: NodeClassification, state: State, plain: Batches, batches: Batches
+    model: nn.Module, task: Task, state: State, plain: Batches, batches: Batches
 ) -> str | None:
     """Why the model is not exact on `batches`, or None."""
     attempt, fault = partial(disagreement, model, task, state), None
     if batches.mode != "none":
         backward = batches.mode == "backward"
-        fault = attempt(plain.training, batches.training, batches.in_step, gradients=backward)
+        whole = plain.in_step(plain.training, state)
+        fault = attempt(whole, batches.training, batches.in_step, gradients=backward)
     if not fault and batches.evaluation is not plain.evaluation:
         fault = attempt(plain.evaluation, batches.evaluation)
     return fault
@@ -155,11 +163,12 @@ def _shares(kept: np.ndarray) -> Kept:
 def _on(paths: Paths, batch: Batch) -> Batch:
     nodes = np.asarray(paths.nodes)
     x = jax.tree.map(lambda rows: jax.device_put(np.asarray(rows).take(nodes, 0)), batch.x)
-    return replace(batch, x=x, blocks=paths.blocks, rows=paths.rows)
+    return replace(batch, x=x, blocks=paths.blocks, rows=paths.rows.reshape(batch.rows.shape))
 
 
-def _on_the_fly(batch: Batch, step: jax.Array, mode: str, coupled: int) -> Batch:
+def _on_the_fly(task: Task, mode: str, coupled: int, batch: Batch, state: State) -> Batch:
+    batch = _drawn(task, batch, state)
     # Tied to the step, the targets count as changing, and their paths are found anew each time.
-    targets, _ = jax.lax.optimization_barrier((batch.rows, step))
+    targets, _ = jax.lax.optimization_barrier((batch.rows.ravel(), state.step))
     paths = prune(batch.blocks[0], targets, len(batch.blocks) - coupled, mode=mode)
     return replace(batch, blocks=(*batch.blocks[:coupled], *paths))

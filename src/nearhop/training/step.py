@@ -7,10 +7,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
+from jax.flatten_util import ravel_pytree
 
 from nearhop.errors import NearhopError
 from nearhop.training.batch import Batch, apply_model
-from nearhop.training.task import NodeClassification
+from nearhop.training.task import Task
 
 
 @jax.tree_util.register_dataclass
@@ -41,7 +42,7 @@ def random_streams(seed: jax.Array, step: jax.Array | int) -> dict[str, jax.Arra
 
 def initial_state(
     model: nn.Module,
-    task: NodeClassification,
+    task: Task,
     optimizer: optax.GradientTransformation,
     batch: Batch,
     seed: jax.Array,
@@ -65,7 +66,7 @@ def initial_state(
 
 def train_step(
     model: nn.Module,
-    task: NodeClassification,
+    task: Task,
     optimizer: optax.GradientTransformation,
     batch: Batch,
     state: State,
@@ -76,10 +77,28 @@ def train_step(
 
     def objective(params: Any) -> tuple[jax.Array, Any]:
         variables = {**state.collections, "params": params}
-        outputs, collections = apply_model(model, variables, batch, train=True, rngs=rngs)
-        return task.loss(outputs, batch.labels), collections
+        outputs, collections = apply_model(
+            model, variables, batch, task.read, train=True, rngs=rngs
+        )
+        loss = task.loss(outputs, batch.labels, batch.live)
+        if batch.axis:  # this device's share of the mean over all devices
+            examples = batch.live.sum()
+            loss *= examples / jnp.maximum(jax.lax.psum(examples, batch.axis), 1)
+        return loss, collections
 
-    (loss, collections), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
+    @jax.custom_vjp
+    def total(params: Any) -> tuple[jax.Array, Any]:
+        loss, collections = objective(params)
+        return _summed(loss, batch.axis), collections
+
+    def total_and_gradient(params: Any) -> tuple[tuple[jax.Array, Any], Any]:
+        (loss, collections), grads = jax.value_and_grad(objective, has_aux=True)(params)
+        loss, grads = _summed((loss, grads), batch.axis)
+        return (loss, collections), grads
+
+    # A line search differentiates the total, whose gradient is a sum over the devices too.
+    total.defvjp(total_and_gradient, lambda grads, g: (optax.tree.scale(g[0], grads),))
+    (loss, collections), grads = total_and_gradient(state.params)
     if len(jax.tree.leaves(collections)) != len(jax.tree.leaves(state.collections)):
         raise NearhopError(
             f"the model's collections ({', '.join(collections)}) gain entries at every step; "
@@ -92,14 +111,21 @@ def train_step(
         state.params,
         value=loss,
         grad=grads,
-        value_fn=lambda params: objective(params)[0],
+        value_fn=lambda params: total(params)[0],
     )
     params = optax.apply_updates(state.params, updates)
     return State(params, collections, moments, state.seed, step), loss
 
 
-def predict_step(
-    model: nn.Module, task: NodeClassification, batch: Batch, variables: Any
-) -> jax.Array:
+def _summed(tree: Any, axis: str | None) -> Any:
+    """The sum over the devices, as one message."""
+    if axis is None:
+        return tree
+    with jax.named_scope("allreduce"):
+        flat, restore = ravel_pytree(tree)
+        return restore(jax.lax.psum(flat, axis))
+
+
+def predict_step(model: nn.Module, task: Task, batch: Batch, variables: Any) -> jax.Array:
     """The task's predictions for the batch's targets."""
-    return task.predict(apply_model(model, variables, batch, train=False)[0])
+    return task.predict(apply_model(model, variables, batch, task.read, train=False)[0])
