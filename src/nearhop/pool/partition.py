@@ -1,18 +1,34 @@
 """Which device owns each row of a graph."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nearhop.graph.validation import check_choice, check_count
+from nearhop.pool.settings import PARTITIONS
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-PARTITIONS = ("metis", "rows", "hash")
 _BUSIEST = 1.08  # the most work that `metis` leaves on a device, over the mean
 _ROW_SHARE = 0.1  # what the rows themselves weigh together, over all their work
 _FEWEST_ROWS = 8  # on each device: with fewer, METIS prints complaints and leaves parts empty
+
+
+@dataclass(frozen=True)
+class Partition:
+    """A partition for `prepare` to keep in a store."""
+
+    devices: int
+    method: str = "metis"
+
+    def __post_init__(self) -> None:
+        check_count("pool.devices", self.devices)
+        check_choice("pool.partition", self.method, PARTITIONS)
+
+    def owners(self, offsets: np.ndarray, senders: np.ndarray) -> np.ndarray:
+        return partition(offsets, senders, self.devices, self.method)
 
 
 def partition(

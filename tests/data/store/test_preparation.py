@@ -13,6 +13,7 @@ import pytest
 import nearhop
 from nearhop.data.store import open_store, prepare, scattering, writing
 from nearhop.graph.graph import Graph
+from nearhop.pool.partition import Partition
 
 
 @pytest.fixture
@@ -161,3 +162,25 @@ def test_edges_stream_through_memory(tmp_path, out):
     read, growth = map(int, printed.split())
     assert read == open_store(out).num_edges == edges
     assert growth < 2 * edges  # Half of what the senders alone would take.
+
+
+@pytest.mark.parametrize(
+    ("method", "devices", "reorder"), [("metis", 3, True), ("rows", 60, False), ("hash", 2, False)]
+)
+def test_a_stored_partition_has_each_device_s_rows_together(
+    random_graph, assert_same_graph, out, tmp_path, method, devices, reorder
+):
+    graph, partition = random_graph(), Partition(devices, method)
+    store, plain = (
+        prepare(graph, out, reorder=reorder, partition=partition),
+        prepare(graph, tmp_path / "plain"),
+    )
+    assert_same_graph(nearhop.load(out), graph)
+    owners = store.owners(devices, method)
+    assert (np.diff(owners) >= 0).all()
+    assert (
+        owners.tolist() == partition.owners(plain.offsets, plain.senders)[store.node_ids].tolist()
+    )
+    assert store.owners(devices + 1, method) is None
+    assert store.owners(devices, "hash" if method == "rows" else "rows") is None
+    assert plain.owners(devices, method) is None

@@ -1,5 +1,6 @@
 import json
 import os
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -87,3 +88,23 @@ def test_a_version_1_store_still_opens():
     assert store.self_loops[rows].tolist() == [0, 0, 1, 0]
     assert store.in_weight[rows].tolist() == [1, 4, 14, 2]
     assert store.loop_weight[rows].tolist() == [0, 0, 5, 0]
+
+
+@pytest.mark.parametrize("rows", [[], [0], [3, 4, 250, 499], [499, 7, 250, 7], range(500)])
+def test_chosen_rows_are_those_of_the_plain_files(large, rows, monkeypatch):
+    monkeypatch.setattr("nearhop.data.store.reading._PIECE_BYTES", 5000)
+    plain, rows = {f.stem: np.load(f) for f in large.path.glob("*.npy")}, np.array(rows, int)
+    np.testing.assert_array_equal(large.take("x", rows), plain["x"][rows], strict=True)
+    edges = large.take_edges(rows)
+    slots = [list(range(*plain["offsets"][row : row + 2])) for row in rows]
+    assert [edges.slots[a:b].tolist() for a, b in pairwise(edges.offsets)] == slots
+    for name in ("senders", "weights", "edges"):
+        np.testing.assert_array_equal(getattr(edges, name), plain[name][edges.slots], strict=True)
+
+
+def test_taking_rows_reads_only_their_blocks(large, refused):
+    flip(large.path / "senders.npy", 100_000)
+    large.take("senders", [0, 16_000, 33_000, 59_999])
+    refused("block at byte 65,536", large.take, "senders", [0, 17_000])
+    for outside in (-1, 500):
+        refused("x has 500 rows", large.take, "x", [3, outside])

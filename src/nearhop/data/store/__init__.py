@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from nearhop.data.store.manifest import is_store
-from nearhop.data.store.reading import EdgeRange, Store, open_store
+from nearhop.data.store.reading import EdgeRange, EdgeRows, Store, open_store
 
 if TYPE_CHECKING:
     from nearhop.data.store.preparation import prepare
 
-__all__ = ["EdgeRange", "Store", "is_store", "open_store", "prepare"]
+__all__ = ["EdgeRange", "EdgeRows", "Store", "is_store", "open_store", "prepare"]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,15 +8,15 @@ import io
 import json
 import math
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from nearhop.data.source import EDGE_FIELDS, NODE_FIELDS
+from nearhop.data.source import EDGE_FIELDS, NODE_FIELDS, Source
 from nearhop.errors import NearhopError
 
 VERSION = 1
@@ -46,6 +46,14 @@ class ArrayFile:
 
 
 @dataclass(frozen=True)
+class Shards:
+    """A stored partition: by `method`, device i owns rows `starts[i]` to `starts[i + 1]`."""
+
+    method: str
+    starts: Sequence[int]
+
+
+@dataclass(frozen=True)
 class Manifest:
     """What a store holds. `files` and their blocks' `checksums` are by the name of the array."""
 
@@ -54,6 +62,7 @@ class Manifest:
     notes: tuple[str, ...]
     files: Mapping[str, ArrayFile]
     checksums: Mapping[str, np.ndarray]
+    shards: Shards | None
 
 
 def is_store(path: str | os.PathLike[str]) -> bool:
@@ -74,7 +83,7 @@ def block_checksums(data: bytes | np.ndarray) -> list[int]:
 
 
 def write_manifest(
-    folder: Path, num_nodes: int, num_edges: int, notes: tuple[str, ...], files: list[ArrayFile]
+    folder: Path, source: Source, files: list[ArrayFile], shards: Shards | None
 ) -> None:
     """Take the checksums of the finished files, and describe them."""
     checksums: list[int] = []
@@ -92,12 +101,14 @@ def write_manifest(
     np.save(folder / CHECKSUMS, np.array(checksums, np.uint64))
     fields = {
         "version": VERSION,
-        "num_nodes": num_nodes,
-        "num_edges": num_edges,
-        "notes": notes,
+        "num_nodes": source.num_nodes,
+        "num_edges": source.num_edges,
+        "notes": source.notes,
         "arrays": arrays,
         "checksums": xxh3_64_hexdigest((folder / CHECKSUMS).read_bytes()),
     }
+    if shards:
+        fields["shards"] = asdict(shards)
     (folder / MANIFEST).write_text(json.dumps(fields | {"digest": _digest(fields)}, indent=1))
 
 
@@ -116,8 +127,9 @@ def read_manifest(folder: Path) -> Manifest:
             fault = "is truncated" if size < file.size else "is too long"
             raise damaged(path, f"{fault}, with {size:,} bytes in place of {file.size:,}")
         files[name], checksums[name] = file, every_block[array["first_block"] :]
+    shards = Shards(**fields["shards"]) if "shards" in fields else None
     return Manifest(
-        fields["num_nodes"], fields["num_edges"], tuple(fields["notes"]), files, checksums
+        fields["num_nodes"], fields["num_edges"], tuple(fields["notes"]), files, checksums, shards
     )
 
 

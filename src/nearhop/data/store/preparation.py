@@ -12,7 +12,7 @@ from nearhop.data.readers import npz
 from nearhop.data.source import EDGE_FIELDS, ENDS, NODE_FIELDS, Source
 from nearhop.data.store.manifest import FILES, MANIFEST
 from nearhop.data.store.reading import Store, open_store
-from nearhop.data.store.writing import write_store
+from nearhop.data.store.writing import Partitioner, write_store
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
 
@@ -22,6 +22,7 @@ def prepare(
     out: PathLike,
     *,
     reorder: bool = False,
+    partition: Partitioner | None = None,
     root: PathLike | None = None,
     overwrite: bool = False,
 ) -> Store:
@@ -32,6 +33,8 @@ def prepare(
     Args:
         source: A graph, or anything that `load` reads, with `root` as there.
         reorder: Store each community's nodes side by side. `load` still gives the source's ids.
+        partition: A `Partition`, to keep for the memory pool. Each device's rows are stored side
+            by side. `metis` holds all the edges in memory.
         overwrite: Replace a store at `out`. No other folder is ever replaced.
     """
     out = Path(out).expanduser().absolute()
@@ -42,10 +45,11 @@ def prepare(
         tempfile.TemporaryDirectory(dir=folder.parent) as scratch,
     ):
         if isinstance(found, Graph):
-            write_store(_source_of(found), folder, Path(scratch), reorder)
+            write_store(_source_of(found), folder, Path(scratch), reorder, partition)
         else:
             with naming(found):
-                write_store(npz.open_source(found, Path(scratch)), folder, Path(scratch), reorder)
+                streamed = npz.open_source(found, Path(scratch))
+                write_store(streamed, folder, Path(scratch), reorder, partition)
         _check_replaceable(out, overwrite)  # Much time may have passed.
     return open_store(out)
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from nearhop.data.source import EDGE_FIELDS, NODE_FIELDS
 from nearhop.data.store.manifest import (
     BLOCK_BYTES,
+    ArrayFile,
     Manifest,
     block_checksums,
     damaged,
@@ -37,6 +39,22 @@ class EdgeRange:
     edges: np.ndarray | None
 
 
+@dataclass(frozen=True)
+class EdgeRows:
+    """The edges into chosen rows. The i-th of those has `offsets[i]` to `offsets[i + 1]`.
+
+    Attributes:
+        slots: Where each of these edges is in the store's edge arrays.
+        senders: Rows of the whole store.
+    """
+
+    slots: np.ndarray
+    offsets: np.ndarray
+    senders: np.ndarray
+    weights: np.ndarray | None
+    edges: np.ndarray | None
+
+
 def _mapped(name: str) -> property:
     return property(lambda store: store.map(name), doc=f"`map({name!r})`")
 
@@ -46,7 +64,7 @@ class Store:
     """A prepared graph: a row for each node, and a slot for each edge, sorted by receiver.
 
     Each attribute below is `map` of that name, and None where the store lacks it. To stream through
-    a large one, use `read` or `read_edges`.
+    a large one, use `read` or `read_edges`, and for a part of one `take` or `take_edges`.
 
     Attributes:
         offsets: Row i receives the edges in slots `offsets[i]` to `offsets[i + 1]`, which keep the
@@ -106,9 +124,7 @@ class Store:
 
     def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
         """`array[start:stop]` as a new array. Nothing else stays in the process's memory."""
-        if name not in self:
-            raise NearhopError(f"the store {self.path} has no {name}; prepare a graph that has it")
-        file = self.manifest.files[name]
+        file = self._file(name)
         rows = range(file.shape[0])[start:stop]
         data = self._read_bytes(
             name, file.position(rows.start), file.position(rows.start + len(rows))
@@ -122,6 +138,41 @@ class Store:
         first, end = int(offsets[0]), int(offsets[-1])
         data = {name: self.read(name, first, end) if name in self else None for name in EDGE_FIELDS}
         return EdgeRange(first, offsets - first, self.read("senders", first, end), **data)
+
+    def take(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """`array[rows]` as a new array, reading only the blocks that hold those rows."""
+        file, rows = self._file(name), np.asarray(rows, np.int64)
+        found = np.empty((len(rows), *file.shape[1:]), file.dtype)
+        if not found.size:
+            return found
+        order = np.argsort(rows, kind="stable") if (rows[1:] < rows[:-1]).any() else None
+        rows = rows if order is None else rows[order]
+        if rows[0] < 0 or rows[-1] >= file.shape[0]:
+            raise NearhopError(f"{name} has {file.shape[0]:,} rows; ask only for those, from 0")
+        # One read serves the rows that have no whole block between them, up to a piece's size.
+        places = rows * found[:1].nbytes
+        apart = np.diff(places) >= BLOCK_BYTES + found[:1].nbytes
+        cuts = np.flatnonzero(apart | (np.diff(places // _PIECE_BYTES) > 0)) + 1
+        for low, high in pairwise([0, *cuts.tolist(), len(rows)]):
+            piece = self.read(name, rows[low], rows[high - 1] + 1)
+            piece.take(rows[low:high] - rows[low], axis=0, out=found[low:high], mode="clip")
+        return found if order is None else placed(found, order)
+
+    def take_edges(self, rows: np.ndarray) -> EdgeRows:
+        """The edges into `rows`, as new arrays, reading only the blocks that hold them."""
+        starts = self.take("offsets", rows)
+        degrees = self.take("offsets", np.add(rows, 1)) - starts
+        offsets = np.concatenate([[0], np.cumsum(degrees)])
+        slots = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], degrees)
+        data = {name: self.take(name, slots) if name in self else None for name in EDGE_FIELDS}
+        return EdgeRows(slots, offsets, self.take("senders", slots), **data)
+
+    def owners(self, devices: int, method: str) -> np.ndarray | None:
+        """The int32 device of each row, if the store was prepared with this partition."""
+        shards = self.manifest.shards
+        if shards is None or (len(shards.starts) - 1, shards.method) != (devices, method):
+            return None
+        return np.repeat(np.arange(devices, dtype=np.int32), np.diff(shards.starts))
 
     def map(self, name: str) -> np.ndarray | None:
         """A read-only memory map of an array. The first call verifies the whole file."""
@@ -150,6 +201,11 @@ class Store:
         receivers = placed(np.repeat(ids, np.diff(self.read("offsets"))), edge_ids)
         fields |= {name: placed(self.read(name), edge_ids) for name in EDGE_FIELDS if name in self}
         return Graph(senders, receivers, self.num_nodes, **fields, notes=self.notes)
+
+    def _file(self, name: str) -> ArrayFile:
+        if name not in self:
+            raise NearhopError(f"the store {self.path} has no {name}; prepare a graph that has it")
+        return self.manifest.files[name]
 
     def _read_bytes(self, name: str, start: int, stop: int) -> np.ndarray:
         file = self.manifest.files[name]

@@ -3,12 +3,14 @@
 import shutil
 import threading
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from nearhop.data.source import EDGE_FIELDS, NODE_FIELDS, Source, release_pages
-from nearhop.data.store.manifest import DEGREE_FACTS, ArrayFile, write_manifest
+from nearhop.data.store.manifest import DEGREE_FACTS, ArrayFile, Shards, write_manifest
 from nearhop.data.store.reading import placed
 from nearhop.data.store.scattering import (
     claim_places,
@@ -18,6 +20,7 @@ from nearhop.data.store.scattering import (
     write_scattered,
 )
 from nearhop.errors import NearhopError
+from nearhop.graph.locality import locality_order
 
 LARGEST_INT32 = 2**31 - 1
 _RELEASE_SECONDS = 0.25
@@ -25,8 +28,22 @@ _RELEASE_SECONDS = 0.25
 Files = Mapping[str, ArrayFile]
 
 
-def write_store(source: Source, folder: Path, scratch: Path, reorder: bool) -> None:
-    files = _plan(source, folder, reorder)
+class Partitioner(Protocol):
+    """What a store needs of `nearhop.pool.partition.Partition`."""
+
+    @property
+    def devices(self) -> int: ...
+
+    @property
+    def method(self) -> str: ...
+
+    def owners(self, offsets: np.ndarray, senders: np.ndarray) -> np.ndarray: ...
+
+
+def write_store(
+    source: Source, folder: Path, scratch: Path, reorder: bool, partition: Partitioner | None
+) -> None:
+    files = _plan(source, folder, reorder or partition is not None)
     _check_room(source, files, folder)
     if "x" in files:  # Bad features should not be found only after the edges are sorted.
         for start, stop in _ranges(source.num_nodes, files["x"]):
@@ -36,9 +53,10 @@ def write_store(source: Source, folder: Path, scratch: Path, reorder: bool) -> N
     for start, stop in _ranges(source.num_edges, files["senders"]):
         np.add.at(degrees, source.ends(start, stop)[1], 1)
 
-    row_of = None
-    if reorder:
-        node_ids = _locality_order(source, degrees, files["senders"], scratch)
+    row_of = shards = None
+    if "node_ids" in files:
+        with _by_source_id(source, degrees, files["senders"], scratch) as rows:
+            node_ids, shards = _row_order(*rows, reorder, partition)
         write_in_order(files["node_ids"], [node_ids])
         row_of = placed(np.arange(source.num_nodes, dtype=np.int32), node_ids)
         degrees = degrees[node_ids]
@@ -50,7 +68,7 @@ def write_store(source: Source, folder: Path, scratch: Path, reorder: bool) -> N
     for name in NODE_FIELDS:
         if name in files:
             _write_node_field(source, name, row_of, files[name], scratch)
-    write_manifest(folder, source.num_nodes, source.num_edges, source.notes, list(files.values()))
+    write_manifest(folder, source, list(files.values()), shards)
 
 
 def _plan(source: Source, folder: Path, reorder: bool) -> Files:
@@ -138,12 +156,23 @@ def _write_node_field(
         write_scattered({name: file}, pieces, scratch)
 
 
-def _locality_order(
-    source: Source, degrees: np.ndarray, file: ArrayFile, scratch: Path
-) -> np.ndarray:
-    """Sort the senders under the source's ids, into `file`, and find the communities in that."""
-    from nearhop.graph.locality import locality_order
+def _row_order(
+    offsets: np.ndarray, senders: np.ndarray, reorder: bool, partition: Partitioner | None
+) -> tuple[np.ndarray, Shards | None]:
+    """The source's ids by owner, and then by community."""
+    ids = locality_order(offsets, senders) if reorder else np.arange(len(offsets) - 1)
+    if partition is None:
+        return ids, None
+    owners = partition.owners(offsets, senders)
+    starts = _offsets(np.bincount(owners, minlength=partition.devices))
+    return ids[np.argsort(owners[ids], kind="stable")], Shards(partition.method, starts.tolist())
 
+
+@contextmanager
+def _by_source_id(
+    source: Source, degrees: np.ndarray, file: ArrayFile, scratch: Path
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The offsets and the senders under the source's ids, sorted into `file` and mapped."""
     offsets = _offsets(degrees)
     _write_edges(source, offsets, None, {"senders": file}, scratch)
     senders = np.load(file.path, mmap_mode="r")
@@ -153,11 +182,11 @@ def _locality_order(
         while not done.wait(_RELEASE_SECONDS):
             release_pages(senders)
 
-    # The search reads the map from end to end, which would leave every edge resident.
+    # A search reads the map from end to end, which would leave every edge resident.
     releaser = threading.Thread(target=release)
     releaser.start()
     try:
-        return locality_order(offsets, senders)
+        yield offsets, senders
     finally:
         done.set()
         releaser.join()
