@@ -1,0 +1,3 @@
+name: full                # sampler=neighbor trains on batches of sampled neighbourhoods
+fanout: null              # neighbours at each hop, seeds' first; -1 is all; null is 15,10,5,5,...
+batch: null               # training examples in a step; null is 1024
