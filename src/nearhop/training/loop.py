@@ -3,15 +3,19 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
-from nearhop.errors import DivergedError
+from nearhop.errors import DivergedError, NearhopError
 from nearhop.training.step import State
 from nearhop.training.task import Scores
+
+if TYPE_CHECKING:
+    from nearhop.training.checkpoints import Checkpoints
 
 Kept = list[dict[str, float]]
 """For each layer, the shares of the graph's "nodes" and "edges" that it reads."""
@@ -32,6 +36,7 @@ class Trainer:
         measured: What else to record of the epochs so far, such as bytes moved, by name.
         programs: The programs compiled so far.
         close: Ends whatever runs beside the epochs.
+        restart: Seed -> its initial state, if the trainer can serve a run with any seed.
     """
 
     epoch: Callable[[State], tuple[State, jax.Array]]
@@ -43,16 +48,23 @@ class Trainer:
     measured: Callable[[], dict[str, Any]] = dict
     programs: Callable[[], Sequence[jax.stages.Compiled]] = tuple
     close: Callable[[], None] = lambda: None
+    restart: Callable[[int], State] | None = None
 
 
 @dataclass(frozen=True)
 class Epoch:
-    """One epoch, numbered from 1. `seconds` leaves out evaluation, if there was one."""
+    """One epoch, numbered from 1.
+
+    Attributes:
+        seconds: Without evaluation, if there was one.
+        restored: Whether it ran before the checkpoint that the run has resumed from.
+    """
 
     epoch: int
     loss: float
     seconds: float
     val_metric: float | None
+    restored: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,6 +78,15 @@ class Best:
     variables: Any
 
 
+@dataclass(frozen=True)
+class Progress:
+    """All that a run needs to go on after its last epoch so far."""
+
+    state: State
+    best: Best | None
+    history: list[Epoch]
+
+
 def train(
     trainer: Trainer,
     state: State,
@@ -74,37 +95,61 @@ def train(
     eval_every: int,
     patience: int | None,
     on_epoch: Callable[[Epoch], None] | None,
+    checkpoints: "Checkpoints | None" = None,
 ) -> tuple[Best, list[Epoch]]:
     """Run the epochs, and evaluate every `eval_every` of them and the last.
 
     Stops at the first evaluation that comes `patience` or more epochs after the best one.
+    `on_epoch` sees every epoch of the run, starting with those that a checkpoint restores.
     """
-    best: Best | None = None
-    history = []
-    for epoch in range(1, epochs + 1):
-        start = time.perf_counter()
-        state, pending = trainer.epoch(state)
-        loss = float(pending)  # waits for the epoch to finish
-        seconds = time.perf_counter() - start
-        if not math.isfinite(loss):
-            raise _diverged(f"the loss is {loss} at epoch {epoch}")
+    start = checkpoints.restore(state) if checkpoints else Progress(state, None, [])
+    state, best, history = start.state, start.best, start.history
+    _check_room(history, epochs)
+    on_epoch = on_epoch or _ignore
+    for restored in history:
+        on_epoch(restored)
 
-        val = None
-        if epoch % eval_every == 0 or epoch == epochs:
-            val, test, others = trainer.evaluate(state.variables)
-            if best is None or val is None or best.val_metric is None or val > best.val_metric:
-                # A copy, since the next epoch overwrites the state's buffers.
-                best = Best(epoch, val, test, others, jax.tree.map(np.array, state.variables))
-        history.append(Epoch(epoch, loss, seconds, val))
-        if on_epoch is not None:
+    with checkpoints.saving() if checkpoints else nullcontext(_ignore) as keep:
+        while len(history) < epochs and not _out_of_patience(history, best, patience):
+            epoch, began = len(history) + 1, time.perf_counter()
+            state, pending = trainer.epoch(state)
+            loss = float(pending)  # waits for the epoch to finish
+            seconds = time.perf_counter() - began
+            if not math.isfinite(loss):
+                raise _diverged(f"the loss is {loss} at epoch {epoch}")
+
+            val = None
+            if epoch % eval_every == 0 or epoch == epochs:
+                val, test, others = trainer.evaluate(state.variables)
+                if best is None or val is None or best.val_metric is None or val > best.val_metric:
+                    # A copy, since the next epoch overwrites the state's buffers.
+                    best = Best(epoch, val, test, others, jax.tree.map(np.array, state.variables))
+            history.append(Epoch(epoch, loss, seconds, val))
             on_epoch(history[-1])
-        if patience and best and val is not None and epoch - best.epoch >= patience:
-            break
+            keep(Progress(state, best, history))
 
-    assert best is not None
+    if best is None:
+        raise NearhopError(f"the checkpoint is at epoch {epochs}, unevaluated; ask for more epochs")
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(best.variables["params"])):
         raise _diverged(f"the parameters are not finite after epoch {best.epoch}")
     return best, history
+
+
+def _ignore(_: Any) -> None:
+    pass
+
+
+def _check_room(history: list[Epoch], epochs: int) -> None:
+    if len(history) > epochs:
+        raise NearhopError(
+            f"the checkpoint is at epoch {len(history)}, past epochs={epochs}; ask for more epochs"
+        )
+
+
+def _out_of_patience(history: list[Epoch], best: Best | None, patience: int | None) -> bool:
+    if not patience or best is None or history[-1].val_metric is None:
+        return False
+    return len(history) - best.epoch >= patience
 
 
 def _diverged(symptom: str) -> DivergedError:
