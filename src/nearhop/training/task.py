@@ -38,6 +38,10 @@ class Task(Protocol):
     def notes(self) -> tuple[str, ...]: ...
 
     @property
+    def variables(self) -> dict[str, Any]:
+        """Constant collections that a trained model's outputs need, such as the targets' units."""
+
+    @property
     def has_validation(self) -> bool: ...
 
     @property
