@@ -184,3 +184,14 @@ def test_a_stored_partition_has_each_device_s_rows_together(
     assert store.owners(devices + 1, method) is None
     assert store.owners(devices, "hash" if method == "rows" else "rows") is None
     assert plain.owners(devices, method) is None
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [np.array([2**62, -1, 5]), np.array(["007", 'a"\n\0', "é"], object)],
+    ids=["whole", "text"],
+)
+def test_the_user_s_names_are_kept(random_graph, assert_same_graph, out, ids):
+    names = {"node_ids": ids, "classes": ("a", "b", "ç", "d"), "columns": tuple("vwxyz")}
+    graph = replace(random_graph(3, 9), **names)
+    assert_same_graph(prepare(graph, out, reorder=True).graph(), graph)

@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -54,7 +55,8 @@ def test_blocks_are_verified_as_they_are_read(large, refused):
 
 @pytest.mark.parametrize("name", sorted(FILES))
 def test_damage_to_any_file_is_named(random_graph, tmp_path, refused, name):
-    file = prepare(random_graph(), tmp_path, reorder=True).path / name
+    graph = replace(random_graph(), node_ids=np.arange(50) + 7)
+    file = prepare(graph, tmp_path, reorder=True).path / name
     sound = file.read_bytes()
     for at in (30, len(sound) // 2, -3):
         flip(file, at)
@@ -71,8 +73,8 @@ def test_an_edited_or_newer_manifest_is_refused(large, refused):
     fields = json.loads((large.path / MANIFEST).read_text())
     (large.path / MANIFEST).write_text(json.dumps(fields | {"num_nodes": 499}))
     refused("fails its checksum", open_store, large.path)
-    (large.path / MANIFEST).write_text(json.dumps({"version": 2}))
-    refused("format version 2.*upgrade nearhop", nearhop.load, large.path)
+    (large.path / MANIFEST).write_text(json.dumps({"version": 3}))
+    refused("format version 3.*upgrade nearhop", nearhop.load, large.path)
 
 
 def test_a_version_1_store_still_opens():

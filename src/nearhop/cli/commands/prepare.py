@@ -3,6 +3,7 @@
 examples:
   nearhop prepare data=cora out=cora-store
   nearhop prepare data.path=graph.npz out=store reorder=true
+  nearhop prepare data.path=graph.npz out=store pool.devices=8
 """
 
 import time
@@ -10,8 +11,15 @@ from dataclasses import dataclass
 
 from nearhop.cli.graphs import DataConfig, anchored
 from nearhop.cli.job import Job
+from nearhop.cli.pool import Devices, Method
 from nearhop.cli.typed import Flag, Text
 from nearhop.errors import NearhopError
+
+
+@dataclass(frozen=True)
+class PartitionConfig:
+    devices: Devices
+    partition: Method
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,7 @@ class Config:
     out: Text
     reorder: Flag
     overwrite: Flag
+    pool: PartitionConfig
 
     def __post_init__(self) -> None:
         if self.data.normalize:
@@ -35,13 +44,20 @@ class Config:
 
 def run(config: Config, job: Job) -> None:
     from nearhop.data.store import prepare
+    from nearhop.pool.partition import Partition
 
     started = time.perf_counter()
     data = anchored(config.data, job)
     out = job.path(config.out)
     print(f"preparing {data.source}", flush=True)
+    pool = config.pool
     store = prepare(
-        data.source, out, reorder=config.reorder, root=data.root, overwrite=config.overwrite
+        data.source,
+        out,
+        reorder=config.reorder,
+        partition=Partition(pool.devices, pool.partition) if pool.devices > 1 else None,
+        root=data.root,
+        overwrite=config.overwrite,
     )
     summary = (
         f"{store.num_nodes:,} nodes and {store.num_edges:,} edges, "

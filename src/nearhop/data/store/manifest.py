@@ -17,14 +17,16 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from nearhop.data.source import EDGE_FIELDS, NODE_FIELDS, Source
+from nearhop.data.store.names import Names
 from nearhop.errors import NearhopError
 
-VERSION = 1
+VERSION = 2
 MANIFEST = "nearhop-store.json"
 CHECKSUMS = "checksums.npy"
 BLOCK_BYTES = 1 << 16
 DEGREE_FACTS = ("self_loops", "in_weight", "loop_weight")
-ARRAYS = ("offsets", "senders", "edge_ids", "node_ids", *DEGREE_FACTS, *NODE_FIELDS, *EDGE_FIELDS)
+_IDS = ("edge_ids", "node_ids", "user_ids")
+ARRAYS = ("offsets", "senders", *_IDS, *DEGREE_FACTS, *NODE_FIELDS, *EDGE_FIELDS)
 FILES = frozenset({MANIFEST, CHECKSUMS, *(f"{name}.npy" for name in ARRAYS)})
 
 
@@ -63,6 +65,8 @@ class Manifest:
     files: Mapping[str, ArrayFile]
     checksums: Mapping[str, np.ndarray]
     shards: Shards | None
+    classes: tuple[str, ...] | None
+    columns: tuple[str, ...] | None
 
 
 def is_store(path: str | os.PathLike[str]) -> bool:
@@ -83,7 +87,7 @@ def block_checksums(data: bytes | np.ndarray) -> list[int]:
 
 
 def write_manifest(
-    folder: Path, source: Source, files: list[ArrayFile], shards: Shards | None
+    folder: Path, source: Source, names: Names, files: list[ArrayFile], shards: Shards | None
 ) -> None:
     """Take the checksums of the finished files, and describe them."""
     checksums: list[int] = []
@@ -104,11 +108,12 @@ def write_manifest(
         "num_nodes": source.num_nodes,
         "num_edges": source.num_edges,
         "notes": source.notes,
+        "classes": names.classes,
+        "columns": names.columns,
+        "shards": shards and asdict(shards),
         "arrays": arrays,
         "checksums": xxh3_64_hexdigest((folder / CHECKSUMS).read_bytes()),
     }
-    if shards:
-        fields["shards"] = asdict(shards)
     (folder / MANIFEST).write_text(json.dumps(fields | {"digest": _digest(fields)}, indent=1))
 
 
@@ -127,9 +132,17 @@ def read_manifest(folder: Path) -> Manifest:
             fault = "is truncated" if size < file.size else "is too long"
             raise damaged(path, f"{fault}, with {size:,} bytes in place of {file.size:,}")
         files[name], checksums[name] = file, every_block[array["first_block"] :]
-    shards = Shards(**fields["shards"]) if "shards" in fields else None
+    # Version 1 has none of these three.
+    shards, classes, columns = map(fields.get, ("shards", "classes", "columns"))
     return Manifest(
-        fields["num_nodes"], fields["num_edges"], tuple(fields["notes"]), files, checksums, shards
+        fields["num_nodes"],
+        fields["num_edges"],
+        tuple(fields["notes"]),
+        files,
+        checksums,
+        None if shards is None else Shards(**shards),
+        None if classes is None else tuple(classes),
+        None if columns is None else tuple(columns),
     )
 
 

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from nearhop.data.loading import NAMES, PathLike, blaming, load, locate, naming
 from nearhop.data.readers import npz
 from nearhop.data.source import EDGE_FIELDS, ENDS, NODE_FIELDS, Source
 from nearhop.data.store.manifest import FILES, MANIFEST
+from nearhop.data.store.names import Names, names_of
 from nearhop.data.store.reading import Store, open_store
 from nearhop.data.store.writing import Partitioner, write_store
 from nearhop.errors import NearhopError
@@ -25,13 +27,15 @@ def prepare(
     partition: Partitioner | None = None,
     root: PathLike | None = None,
     overwrite: bool = False,
+    **options: Any,
 ) -> Store:
     """Validate a graph and write it as the store `out`, which appears whole or not at all.
 
-    An .npz is streamed, in memory proportional to the number of nodes. The rest is loaded first.
+    An .npz is streamed, in memory proportional to the number of nodes. The rest, and an
+    .npz with `options`, is loaded first.
 
     Args:
-        source: A graph, or anything that `load` reads, with `root` as there.
+        source: A graph, or anything that `load` reads, with `root` and `options` as there.
         reorder: Store each community's nodes side by side. `load` still gives the source's ids.
         partition: A `Partition`, to keep for the memory pool. Each device's rows are stored side
             by side. `metis` holds all the edges in memory.
@@ -39,24 +43,30 @@ def prepare(
     """
     out = Path(out).expanduser().absolute()
     _check_replaceable(out, overwrite)
-    found = source if isinstance(source, Graph) else _streamable_or_loaded(source, root)
+    if isinstance(source, Graph) and options:
+        raise NearhopError(f"{next(iter(options))} applies to a file, not a Graph; leave it out")
+    found = source if isinstance(source, Graph) else _streamable_or_loaded(source, root, options)
     with (
         atomic_folder(out, overwrite=overwrite) as folder,
         tempfile.TemporaryDirectory(dir=folder.parent) as scratch,
     ):
         if isinstance(found, Graph):
-            write_store(_source_of(found), folder, Path(scratch), reorder, partition)
+            write_store(
+                _source_of(found), names_of(found), folder, Path(scratch), reorder, partition
+            )
         else:
             with naming(found):
                 streamed = npz.open_source(found, Path(scratch))
-                write_store(streamed, folder, Path(scratch), reorder, partition)
+                write_store(streamed, Names(), folder, Path(scratch), reorder, partition)
         _check_replaceable(out, overwrite)  # Much time may have passed.
     return open_store(out)
 
 
-def _streamable_or_loaded(name_or_path: PathLike, root: PathLike | None) -> Path | Graph:
-    if name_or_path in NAMES or not npz.recognizes(path := locate(name_or_path, root)):
-        return load(name_or_path, root=root)
+def _streamable_or_loaded(
+    name_or_path: PathLike, root: PathLike | None, options: dict[str, Any]
+) -> Path | Graph:
+    if options or name_or_path in NAMES or not npz.recognizes(path := locate(name_or_path, root)):
+        return load(name_or_path, root=root, **options)
     with blaming(path):  # After this, an OSError is taken to be one of writing.
         path.open("rb").close()
     return path

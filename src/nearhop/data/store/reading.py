@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from nearhop.data.store.manifest import (
     is_store,
     read_manifest,
 )
+from nearhop.data.store.names import decoded_ids
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
 
@@ -72,7 +74,7 @@ class Store:
         senders: The row that sends each slot's edge.
         edge_ids: The place of each slot's edge in the source's order.
         weights, edges: Edge data, by slot.
-        node_ids: The source's id of each row, if the store is reordered.
+        node_ids: The source's number of each row, if the store is reordered.
         x, y, train_mask, val_mask, test_mask: Node data, by row.
         self_loops: How many self loops each row has.
         in_weight, loop_weight: If there are weights, their sum over each row's edges (self loops
@@ -109,6 +111,14 @@ class Store:
     @property
     def notes(self) -> tuple[str, ...]:
         return self.manifest.notes
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        return self.manifest.classes
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self.manifest.columns
 
     @property
     def disk_bytes(self) -> int:
@@ -174,6 +184,10 @@ class Store:
             return None
         return np.repeat(np.arange(devices, dtype=np.int32), np.diff(shards.starts))
 
+    def user_ids(self) -> np.ndarray | None:
+        """The source's `Graph.node_ids`, in the source's order and not by row."""
+        return decoded_ids(self.read("user_ids")) if "user_ids" in self else None
+
     def map(self, name: str) -> np.ndarray | None:
         """A read-only memory map of an array. The first call verifies the whole file."""
         if name in self and name not in self._maps:
@@ -200,7 +214,9 @@ class Store:
         senders = placed(senders, edge_ids)
         receivers = placed(np.repeat(ids, np.diff(self.read("offsets"))), edge_ids)
         fields |= {name: placed(self.read(name), edge_ids) for name in EDGE_FIELDS if name in self}
-        return Graph(senders, receivers, self.num_nodes, **fields, notes=self.notes)
+        names: dict[str, Any] = {"classes": self.classes, "columns": self.columns}
+        names |= {"node_ids": self.user_ids(), "notes": self.notes}
+        return Graph(senders, receivers, self.num_nodes, **fields, **names)
 
     def _file(self, name: str) -> ArrayFile:
         if name not in self:

@@ -11,6 +11,7 @@ import numpy as np
 
 from nearhop.data.source import EDGE_FIELDS, NODE_FIELDS, Source, release_pages
 from nearhop.data.store.manifest import DEGREE_FACTS, ArrayFile, Shards, write_manifest
+from nearhop.data.store.names import Names
 from nearhop.data.store.reading import placed
 from nearhop.data.store.scattering import (
     claim_places,
@@ -41,9 +42,14 @@ class Partitioner(Protocol):
 
 
 def write_store(
-    source: Source, folder: Path, scratch: Path, reorder: bool, partition: Partitioner | None
+    source: Source,
+    names: Names,
+    folder: Path,
+    scratch: Path,
+    reorder: bool,
+    partition: Partitioner | None,
 ) -> None:
-    files = _plan(source, folder, reorder or partition is not None)
+    files = _plan(source, names, folder, reorder or partition is not None)
     _check_room(source, files, folder)
     if "x" in files:  # Bad features should not be found only after the edges are sorted.
         for start, stop in _ranges(source.num_nodes, files["x"]):
@@ -63,15 +69,17 @@ def write_store(
 
     offsets = _offsets(degrees)
     write_in_order(files["offsets"], [offsets])
-    names = ("senders", "edge_ids", *EDGE_FIELDS, *DEGREE_FACTS)
-    _write_edges(source, offsets, row_of, {n: files[n] for n in names if n in files}, scratch)
+    by_edge = ("senders", "edge_ids", *EDGE_FIELDS, *DEGREE_FACTS)
+    _write_edges(source, offsets, row_of, {n: files[n] for n in by_edge if n in files}, scratch)
     for name in NODE_FIELDS:
         if name in files:
             _write_node_field(source, name, row_of, files[name], scratch)
-    write_manifest(folder, source, list(files.values()), shards)
+    if names.user_ids is not None:
+        write_in_order(files["user_ids"], [names.user_ids])
+    write_manifest(folder, source, names, list(files.values()), shards)
 
 
-def _plan(source: Source, folder: Path, reorder: bool) -> Files:
+def _plan(source: Source, names: Names, folder: Path, reorder: bool) -> Files:
     nodes, edges = source.num_nodes, source.num_edges
     slot = np.int32 if edges <= LARGEST_INT32 else np.int64
     arrays: dict[str, tuple[np.typing.DTypeLike, tuple[int, ...]]] = {
@@ -82,6 +90,8 @@ def _plan(source: Source, folder: Path, reorder: bool) -> Files:
     }
     if reorder:
         arrays["node_ids"] = np.int32, (nodes,)
+    if names.user_ids is not None:
+        arrays["user_ids"] = names.user_ids.dtype, names.user_ids.shape
     if "weights" in source.arrays:
         total = np.promote_types(source.dtype("weights"), np.float32)
         arrays["in_weight"] = arrays["loop_weight"] = total, (nodes,)
