@@ -101,4 +101,4 @@ def own_ids(graph: Any) -> Any:
     """The user's id of each node that has an output, or None if they are 0, 1, 2, ..."""
     if hasattr(graph, "labelled"):
         return graph.labelled().node_ids
-    return None if hasattr(graph, "shape") else graph.node_ids
+    return graph.user_ids() if hasattr(graph, "user_ids") else graph.node_ids

@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from nearhop.data.store import Store
 from nearhop.errors import NearhopError
@@ -30,7 +29,7 @@ class Links:
     Attributes:
         val, test: The shares of the links that are held out, and so carry no message.
         split_seed: Decides those links, and the unlinked pairs that they are ranked among.
-        negatives: How many random pairs each training link is set against, drawn at every step.
+        negatives: How many random nodes each training link is set against, drawn at every step.
         metric: What chooses the best epoch: "roc_auc", which "auto" means, "mrr" or "hits@K".
         embedding: The width of the learnt embeddings of a graph that has no features.
     """
@@ -73,7 +72,7 @@ class Links:
             f"{split.graph.num_edges:,} edges carry messages."
         )
         return split.graph, LinkPrediction(
-            train=np.tile(split.train, 1 + self.negatives),
+            train=split.train[:, [0] + [1] * (1 + self.negatives)],
             held_out=np.concatenate(parts),
             sizes=tuple(map(len, parts)),
             nodes=graph.num_nodes,
@@ -85,13 +84,13 @@ class Links:
 
 def logistic_loss(logits: jax.Array, labels: jax.Array) -> jax.Array:
     """The binary cross-entropy, in which a link weighs as much as all its negatives together."""
-    losses = optax.sigmoid_binary_cross_entropy(logits, labels)
-    return (losses[:, 0] + losses[:, 1:].mean(axis=1)) / 2
+    # XLA vectorises along the last axis, which must be the long one.
+    return (jax.nn.softplus(-logits.T[0]) + jax.nn.softplus(logits.T[1:]).mean(axis=0)) / 2
 
 
 @dataclass(frozen=True, eq=False)
 class LinkPrediction:
-    """A `Task` whose examples are rows of pairs, two columns each.
+    """A `Task` whose examples are a node, and then the others that it is scored with.
 
     Attributes:
         train: A link, and then a place for each of its negatives.
@@ -116,26 +115,32 @@ class LinkPrediction:
 
     @property
     def train_labels(self) -> np.ndarray:
-        return np.eye(1, self.train.shape[1] // 2, dtype=np.float32).repeat(len(self.train), 0)
+        return np.eye(1, self.train.shape[1] - 1, dtype=np.float32).repeat(len(self.train), 0)
 
     def draw(self, nodes: jax.Array, examples: jax.Array, seed: Any, step: Any) -> jax.Array:
-        """Both ends of a negative are uniform, so now and then one is a link by chance."""
+        """Put either end of a link first, and draw the negatives uniformly from the other nodes.
+
+        Now and then a negative is a neighbour by chance.
+        """
         # The model's own streams fold in numbers from 0 upwards, and never reach this one.
         key = jax.random.fold_in(jax.random.key(seed, impl="philox2x32"), 2**32 - 1)
         key = jax.random.fold_in(key, step)
 
-        def ends(example: jax.Array) -> jax.Array:
-            own = jax.random.fold_in(key, example)
-            return jax.random.randint(own, (nodes.shape[1] - 2,), 0, self.nodes, np.int32)
+        def redrawn(row: jax.Array, example: jax.Array) -> jax.Array:
+            bits = jax.random.bits(jax.random.fold_in(key, example), (len(row) - 1,), np.uint32)
+            link = jnp.where(bits[0] & 1, row[1::-1], row[:2])
+            others = (bits[1:] % (self.nodes - 1)).astype(row.dtype)
+            return jnp.concatenate([link, others + (others >= link[0])])
 
-        return jnp.concatenate([nodes[:, :2], jax.vmap(ends)(examples)], axis=1)
+        return jax.vmap(redrawn)(nodes, examples)
 
     def check_outputs(self, outputs: Any, rows: int) -> None:
         check_matrix(outputs, rows, 1, "number that describes it", wider=True)
 
     def read(self, outputs: jax.Array, rows: jax.Array) -> jax.Array:
-        products = pair_products(outputs, rows.reshape(-1, 2))
-        return products.reshape(len(rows), rows.shape[1] // 2)
+        others = rows[:, 1:].T
+        pairs = jnp.stack(jnp.broadcast_arrays(rows[:, 0], others), axis=2)
+        return pair_products(outputs, pairs.reshape(-1, 2)).reshape(others.shape).T
 
     def loss(self, outputs: jax.Array, labels: jax.Array, live: Any = None) -> jax.Array:
         return mean_loss(self.row_loss(outputs, labels), len(labels), live, "link")
