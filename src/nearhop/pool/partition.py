@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nearhop.graph.locality import worth_ordering
 from nearhop.graph.validation import check_choice, check_count
 from nearhop.pool.settings import PARTITIONS
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_BUSIEST = 1.08  # the most work that `metis` leaves on a device, over the mean
-_ROW_SHARE = 0.1  # what the rows themselves weigh together, over all their work
-_FEWEST_ROWS = 8  # on each device: with fewer, METIS prints complaints and leaves parts empty
+_LIMITS = np.array([1.06, 1.2])  # the most work, and the most rows, of a device over the mean
+_WEIGHTS = np.array([1, 0.2])  # how the two make METIS's one weight
+_FEWEST = 8  # nodes for each device: with fewer, METIS prints complaints and leaves parts empty
+_COARSE_ROWS = 8192  # rows for each device, from which whole communities are small enough to deal
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,9 @@ def partition(
     """The int32 owner of each row of a square graph in compressed rows, the same on every run.
 
     Args:
-        method: `metis` cuts few edges and balances the work, `rows` gives contiguous ranges of
-            equal work, and `hash` scatters the rows. A device may be left with no row.
+        method: `metis` cuts few edges, with at most 1.1 times the mean work on a device unless
+            single rows are too heavy for that. `rows` gives contiguous ranges of equal work,
+            and `hash` scatters the rows. A device may be left with no row.
         work: What each row costs its owner, by default its number of edges. It may be 0.
     """
     check_count("pool.devices", devices)
@@ -58,9 +61,10 @@ def partition(
     if method == "rows":
         return _ranges(work, devices)
     links = _links(offsets, senders)
-    weights = work + _ROW_SHARE * work.mean()
-    owners = _metis(links, weights, devices) if _divisible(weights, devices) else None
-    return _levelled(links, work, _ranges(weights, devices) if owners is None else owners, devices)
+    sizes = np.stack([work / work.mean(), np.ones(rows)], axis=1) * (devices / rows)
+    if worth_ordering(rows, links.nnz) and rows >= _COARSE_ROWS * devices:
+        return _by_community(links, sizes, devices)
+    return _within_limits(links, sizes, _metis(links, sizes, devices), devices)
 
 
 def _hashed(rows: int, devices: int) -> np.ndarray:
@@ -88,42 +92,48 @@ def _links(offsets: np.ndarray, senders: np.ndarray) -> "csr_array":
     return backward + backward.T.tocsr()  # The sum keeps no False.
 
 
-def _divisible(weights: np.ndarray, devices: int) -> bool:
-    return len(weights) >= _FEWEST_ROWS * devices
+def _by_community(links: "csr_array", sizes: np.ndarray, devices: int) -> np.ndarray:
+    """METIS on the graph of the communities, which is far smaller, and then single rows."""
+    from scipy.sparse import csr_array, tril, triu
+
+    from nearhop.graph.communities import find_communities
+    from nearhop.pool.balance import polished
+
+    labels = find_communities(links.indptr, links.indices.astype(np.int32, copy=False))
+    community = (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]
+    members = csr_array((np.ones_like(community), community, np.arange(len(labels) + 1)))
+    between = members.T.tocsr() @ (links @ members)
+    coarse = (tril(between, -1) + triu(between, 1)).tocsr(), members.T @ sizes
+    owners = _within_limits(*coarse, _metis(*coarse, devices), devices)[community]
+    return _within_limits(links, sizes, polished(links, sizes, owners, devices), devices)
 
 
-def _metis(links: "csr_array", weights: np.ndarray, devices: int) -> np.ndarray:
+def _metis(links: "csr_array", sizes: np.ndarray, devices: int) -> np.ndarray:
     import pymetis
 
+    weights = sizes @ _WEIGHTS
+    if len(weights) < _FEWEST * devices:
+        return _ranges(weights, devices)
+    # A node far above a device's share would leave a bisection with nothing on one side.
+    for _ in range(4):
+        weights = np.minimum(weights, weights.sum() / (2 * devices))
     index = pymetis.zero_copy_dtype()
-    # A row heavier than half a share would leave a bisection with nothing on one side.
-    weights = np.minimum(weights, weights.sum() / (2 * devices))
     found = pymetis.part_graph(
         devices,
         pymetis.CSRAdjacency(links.indptr.astype(index), links.indices.astype(index)),
         vweights=np.ceil(weights * (2**30 / weights.sum())).astype(index),
+        eweights=links.data.astype(index),
         recursive=False,
-        options=pymetis.Options(seed=0, ufactor=20),
+        options=pymetis.Options(seed=0, ufactor=15),
     )
     return np.asarray(found.vertex_part, np.int32)
 
 
-def _levelled(links: "csr_array", work: np.ndarray, owners: np.ndarray, devices: int) -> np.ndarray:
-    """Move rows from the busiest device to the idlest, first those that cut the fewest links."""
-    loads = np.bincount(owners, work, devices)
-    limit = max(_BUSIEST * loads.mean(), work.max())
-    for _ in range(8 * devices):
-        busiest, idlest = loads.argmax(), loads.argmin()
-        if loads[busiest] <= limit:
-            break
-        rows = np.flatnonzero((owners == busiest) & (work > 0) & (work <= limit - loads[idlest]))
-        if not len(rows):
-            break
-        cut = links[rows] @ ((owners == busiest).astype(np.float32) - (owners == idlest))
-        rows = rows[np.argsort(cut / work[rows], kind="stable")]
-        moved = np.cumsum(work[rows])
-        enough = np.searchsorted(moved, loads[busiest] - limit) + 1
-        count = min(enough, np.searchsorted(moved, limit - loads[idlest], "right"))
-        owners[rows[:count]] = idlest
-        loads[[busiest, idlest]] += -moved[count - 1], moved[count - 1]
-    return owners
+def _within_limits(
+    links: "csr_array", sizes: np.ndarray, owners: np.ndarray, devices: int
+) -> np.ndarray:
+    if ([np.bincount(owners, kind).max() for kind in sizes.T] <= _LIMITS).all():
+        return owners
+    from nearhop.pool.balance import balanced  # numba is slow to import
+
+    return balanced(links, sizes, owners, devices, _LIMITS)
