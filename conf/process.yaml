@@ -14,3 +14,5 @@ hydra:
   callbacks:
     new_folders:
       _target_: nearhop.cli.new_folders.NewFolders
+    sweep_start:
+      _target_: nearhop.cli.sweep_outcome.SweepStart

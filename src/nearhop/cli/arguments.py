@@ -43,7 +43,7 @@ def parse_arguments(name: str, description: str, words: Sequence[str]) -> list[s
     overrides = [_forgive_plus(override) for override in flags.pop("overrides")]
     for override in overrides:
         # Hydra would merge the files of such a list, which leaves just the last in effect.
-        if re.match(r"(data|model|experiment)=\[", override):
+        if re.match(r"(data|model|task|sampler|cache|experiment)=\[", override):
             raise NearhopError(f"{override} is a list; to run each, drop the brackets and add -m")
     if not flags["config_name"] and _names_only_a_file(overrides):
         overrides.insert(0, "data=file")

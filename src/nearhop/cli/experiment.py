@@ -7,6 +7,7 @@ keywords(graph, job)  its keywords of `fit`
 """
 
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Annotated, Any
 
 from nearhop.cli import process
@@ -15,10 +16,15 @@ from nearhop.cli.job import Job
 from nearhop.cli.losses import LossConfig, build_loss
 from nearhop.cli.models import ModelConfig, build_model, fit_to_class, with_outputs
 from nearhop.cli.optimizers import OptimizerConfig, build_optimizer
-from nearhop.cli.typed import Count, one_of, whole
-from nearhop.errors import NearhopError
+from nearhop.cli.pool import PoolConfig
+from nearhop.cli.sampling import CacheConfig, Features, SamplerConfig
+from nearhop.cli.sharing import GRAPH
+from nearhop.cli.tasks import TaskConfig, choose_task
+from nearhop.cli.typed import Count, number, one_of, whole
 
-_MANY_CLASSES = 2**16
+SCHEDULE = ("epochs", "eval_every", "patience")
+"""The keywords of `fit` that are the loop's. `get_ready` takes the others."""
+_PLAIN = ("seed", "kernel", "prune", "paths", "features")
 
 
 @dataclass(frozen=True)
@@ -30,15 +36,26 @@ class TrainConfig:
 
 
 @dataclass(frozen=True)
+class CheckpointConfig:
+    seconds: Annotated[float, number("a number, 0 or more", lambda value: value >= 0)]
+
+
+@dataclass(frozen=True)
 class Config:
     data: DataConfig
     model: ModelConfig
+    task: TaskConfig
+    sampler: SamplerConfig
+    cache: CacheConfig
+    pool: PoolConfig
     seed: Annotated[int, whole(0, bits=32)]
     kernel: Annotated[str, one_of("auto", "xla", "jit")]
     prune: Annotated[str, one_of("auto", "both", "backward", "none")]
     paths: Annotated[str, one_of("prepared", "on_the_fly")]
+    features: Features
     train: TrainConfig
     optimizer: OptimizerConfig
+    checkpoint: CheckpointConfig
 
 
 @dataclass(frozen=True)
@@ -48,6 +65,7 @@ class Experiment:
     Attributes:
         config: With absolute paths and the model's exact arguments.
         sizes: The graph's counts, by their names in result.json.
+        record: What result.json says of the task.
         notes: What was done to the graph and the model's keys, a sentence each.
     """
 
@@ -56,6 +74,7 @@ class Experiment:
     graph: Any
     keywords: dict[str, Any]
     sizes: dict[str, int]
+    record: dict[str, str]
     notes: list[str]
 
     def introduction(self) -> list[str]:
@@ -78,46 +97,26 @@ def assemble(config: Config, job: Job) -> Experiment:
     """Read the graph and build the rest. `config` may be of a subclass with further keys."""
     # Everything that can be checked without the graph is, since reading that may take long.
     model, notes = fit_to_class(config.model, job)
-    keywords = {
-        "optimizer": build_optimizer(config.optimizer, config.train.epochs),
-        "loss": build_loss(config.train.loss),
-        "epochs": config.train.epochs,
-        "eval_every": config.train.eval_every,
-        "patience": config.train.patience,
-        "seed": config.seed,
-        "kernel": config.kernel,
-        "prune": config.prune,
-        "paths": config.paths,
-    }
-    data = anchored(config.data, job)
-    graph = load_graph(data)
-    sizes = _sizes(graph, data.source)
-    config = replace(config, data=data, model=with_outputs(model, sizes["classes"]))
+    optimizer = build_optimizer(config.optimizer, config.train.epochs)
+    loss = build_loss(config.train.loss)
+    data, sampled = anchored(config.data, job), config.sampler.name != "full"
+    read = load_graph
+    graph = GRAPH.get(job, (data, read), partial(read, data))
+    task = choose_task(config.task, data, graph, model.arguments.get("hidden"))
+    if sampled:
+        steps = config.sampler.steps(task.examples())
+        optimizer = build_optimizer(config.optimizer, config.train.epochs, steps)
+    config = replace(config, data=data, model=with_outputs(model, task.outputs))
+    keywords = {"task": task.task, "optimizer": optimizer, "loss": loss}
+    keywords |= {key: getattr(config.train, key) for key in SCHEDULE}
+    keywords |= {key: getattr(config, key) for key in _PLAIN}
     for section in _sections(config, "keywords"):
         keywords |= section.keywords(graph, job)
     notes = [*graph.notes, *notes]
-    return Experiment(config, build_model(config.model), graph, keywords, sizes, notes)
+    built = build_model(config.model)
+    return Experiment(config, built, graph, keywords, task.sizes, task.record, notes)
 
 
 def _sections(config: Config, method: str) -> list[Any]:
     values = (getattr(config, field.name) for field in fields(config))
     return [value for value in values if hasattr(value, method)]
-
-
-def _sizes(graph: Any, source: str) -> dict[str, int]:
-    from nearhop.training.task import node_classification
-
-    if graph.x is None or not graph.x.shape[-1]:
-        raise NearhopError(f"{source} has no node features, which training needs; add `x`")
-    classes = int(node_classification(graph).labels.max()) + 1
-    if classes > max(graph.num_nodes, _MANY_CLASSES):
-        raise NearhopError(
-            f"{source} has the label {classes - 1} on {graph.num_nodes:,} nodes, which would take "
-            "that many outputs; number the classes 0, 1, 2, ..."
-        )
-    return {
-        "nodes": graph.num_nodes,
-        "edges": graph.num_edges,
-        "features": graph.x.shape[-1],
-        "classes": classes,
-    }

@@ -2,10 +2,12 @@
 
 import math
 import os
+import platform
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from importlib.resources import files
 from itertools import product
 from pathlib import Path
@@ -18,10 +20,14 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from nearhop.cli import run_folder
 from nearhop.cli.hydra_errors import explained
 from nearhop.cli.job import Job
 from nearhop.cli.new_folders import remove_unused_folders
-from nearhop.cli.process import reset_peak_memory
+from nearhop.cli.process import keep_freed_memory, reset_peak_memory
+from nearhop.cli.resuming import resumed_arguments
+from nearhop.cli.sharing import COMPILED, GRAPH
+from nearhop.cli.sweep_outcome import sweep_outcome
 from nearhop.cli.typed import parse
 from nearhop.errors import NearhopError
 
@@ -31,64 +37,85 @@ def launch(name: str, command: ModuleType, arguments: list[str]) -> None:
 
     A sweep goes on past a failed run, and raises `NearhopError` at its end.
     """
+    resumed = resumed_arguments(arguments) if getattr(command, "RESUMES", False) else None
+    arguments = resumed or arguments
     failures: list[str] = []
-    launcher = os.getpid()
+    launcher = platform.node(), os.getpid()
 
     def task(composed: DictConfig) -> Any:
-        settings = HydraConfig.get()
-        overrides: Any = OmegaConf.to_container(settings.overrides.task, resolve=False)
-        sweep = settings.mode == RunMode.MULTIRUN
-        listed = [f"{key}={value}" for key, value in (settings.sweeper.get("params") or {}).items()]
-        job = Job(
-            folder=Path(settings.runtime.output_dir),
-            working_folder=Path(settings.runtime.cwd),
-            overrides=tuple(overrides),
-            swept=(*listed, *arguments) if sweep else (),
-        )
-        label = f"run {settings.job.num} ({' '.join(job.overrides)})" if sweep else ""
+        job = _job(arguments, resume=resumed is not None)
+        in_worker = (platform.node(), os.getpid()) != launcher
+        label = f"run {HydraConfig.get().job.num} ({' '.join(job.overrides)})" if job.sweep else ""
         try:
-            if sweep:
+            if job.sweep:
                 print(f"\n{label}", flush=True)
                 reset_peak_memory()
-            return _run(command, composed, job)
+            return _run(command, composed, job, in_worker)
         except BrokenPipeError as error:
             raise _ClosedPipe from error
         except Exception as error:
-            if os.getpid() != launcher:
-                raise  # only Hydra can carry a failure back from another launcher's worker
-            # Raised from here, it would come with a second line of Hydra's.
+            # Raised from here, it would end a search, and come with a second line of Hydra's.
             failures.append(_describe(error, label))
+            recorded = job.sweep and run_folder.record_failure(job, error)
+            if in_worker and not recorded:
+                raise NearhopError(failures[-1]) from None
             return math.nan
         finally:
-            if sweep:
+            if job.sweep:
                 with suppress(OSError):
                     job.folder.rmdir()
 
     try:
-        with _hydra_process(arguments), explained(command.Config):
+        with _hydra_process(arguments), explained(command.Config), sweep_outcome() as sweep:
             hydra.main("pkg://nearhop.conf", name, version_base="1.3")(task)()
     except _ClosedPipe as error:
         raise BrokenPipeError from error
     finally:
+        COMPILED.clear()
+        GRAPH.clear()
         remove_unused_folders()
+    failures = failures or sweep.failures
     if len(failures) > 1:
         raise NearhopError(f"{len(failures)} runs failed. The first was {failures[0]}")
     if failures:
         raise NearhopError(failures[0])
 
 
+def _job(arguments: list[str], resume: bool) -> Job:
+    settings = HydraConfig.get()
+    overrides: Any = OmegaConf.to_container(settings.overrides.task, resolve=False)
+    job = Job(
+        folder=Path(settings.runtime.output_dir),
+        working_folder=Path(settings.runtime.cwd),
+        overrides=tuple(overrides),
+        arguments=tuple(arguments),
+        resume=resume,
+    )
+    if settings.mode != RunMode.MULTIRUN:
+        return job
+    listed = [f"{key}={value}" for key, value in (settings.sweeper.get("params") or {}).items()]
+    return replace(job, swept=(*listed, *arguments), sweep=job.path(settings.sweep.dir))
+
+
 class _ClosedPipe(BaseException):
     """Ends a whole sweep, which no `Exception` does."""
 
 
-def _run(command: ModuleType, composed: DictConfig, job: Job) -> Any:
+def _run(command: ModuleType, composed: DictConfig, job: Job, in_worker: bool) -> Any:
     _check_none_hidden(HydraConfig.get())
     with explained(command.Config):
         values = OmegaConf.to_container(composed, resolve=True)
     # Last, so that a file of the user's never hides an installed package.
     if str(job.working_folder) not in sys.path:
         sys.path.append(str(job.working_folder))
-    return command.run(parse(command.Config, values), job)
+    config: Any = parse(command.Config, values)
+    if in_worker:
+        from nearhop.cli.accelerators import take_gpus
+
+        keep_freed_memory()
+        if line := take_gpus(getattr(getattr(config, "pool", None), "devices", 1)):
+            print(line, flush=True)
+    return command.run(config, job)
 
 
 def _check_none_hidden(settings: HydraConf) -> None:

@@ -1,6 +1,7 @@
 """The `nearhop` command: choose a subcommand, and turn how it ends into an exit status."""
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -16,6 +17,9 @@ COMMANDS = {
     "train": "Train a model on a graph, and save the run in a folder",
     "predict": "Run a trained model over every node of a graph, and write a table",
     "prepare": "Turn a graph into a memory-mapped store",
+    "profile": "Show where a run's time goes, by stage and class of kernel",
+    "report": "Turn sweeps into a table of models by data sets",
+    "spawn": "Run `train` in several processes on this host, as one pool",
 }
 
 HELP = """\
@@ -32,6 +36,7 @@ commands:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line. A mistake of the user's is one line on stderr, and status 1."""
+    earlier = signal.signal(signal.SIGTERM, _terminate)
     try:
         _dispatch(*(sys.argv[1:] if argv is None else argv))
     except NearhopError as error:
@@ -40,14 +45,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as stop:  # from argparse and Hydra, once they have printed what was asked
         if stop.code:
             raise
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("nearhop: interrupted", file=sys.stderr)
-        return 130
+        return 143 if isinstance(stop, _Terminated) else 130
     except BrokenPipeError:
         # Python flushes stdout once more as it exits, and would report the closed pipe then.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
     return 0
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which ends the command as Ctrl-C does."""
+
+
+def _terminate(number: int, frame: object) -> None:
+    raise _Terminated
 
 
 def _dispatch(name: str = "--help", *words: str) -> None:
@@ -55,6 +70,8 @@ def _dispatch(name: str = "--help", *words: str) -> None:
         print(HELP.format(commands="\n".join(f"  {n:9} {s}" for n, s in COMMANDS.items())))
     elif name == "--version":
         print("nearhop", import_module("importlib.metadata").version("nearhop"))
+    elif name == "spawn":  # It only starts other commands, and has no config.
+        import_module("nearhop.cli.spawn").spawn(*words)
     elif name not in COMMANDS:
         raise NearhopError(f"there is no command {name!r}; {suggest(name, COMMANDS)}")
     else:

@@ -1,6 +1,6 @@
 """The `optimizer` section: clipping, then L2, then any optax optimiser on a schedule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from nearhop.cli.suggestions import suggest
@@ -32,13 +32,16 @@ class OptimizerConfig(Call):
     l2_modules: Annotated[list[str] | None, _NAMES.or_null()]
 
 
-def build_optimizer(config: OptimizerConfig, steps: int) -> "optax.GradientTransformation":
-    """The optimiser for a run of `steps` updates. The target's first argument is the rate."""
+def build_optimizer(
+    config: OptimizerConfig, epochs: int, steps: int = 1
+) -> "optax.GradientTransformation":
+    """The optimiser for `epochs` of `steps` updates. The target's first argument is the rate."""
     import optax
 
     factory = locate(config._target_, "optimizer")
     check_arguments(factory, config.arguments, "optimizer", positional=1)
-    optimizer = factory(_schedule(config, steps), **build_arguments(config.arguments, "optimizer"))
+    rate = _schedule(replace(config, warmup=config.warmup * steps), epochs * steps)
+    optimizer = factory(rate, **build_arguments(config.arguments, "optimizer"))
     if not isinstance(optimizer, optax.GradientTransformation):
         raise NearhopError(
             f"optimizer._target_={config._target_} does not make an optimiser; "

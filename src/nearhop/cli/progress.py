@@ -23,6 +23,9 @@ def _lines(epochs: int) -> Iterator[OnEpoch]:
 
     def show(epoch: Any) -> None:
         nonlocal printed
+        if epoch.restored:
+            status(epoch)
+            return
         text, now = status(epoch), time.monotonic()
         if epoch.epoch == 1 or epoch.epoch % every == 0 or now - printed > _LONGEST_SILENCE:
             print(f"epoch {epoch.epoch:>{len(str(epochs))}}/{epochs}  {text}", flush=True)

@@ -14,6 +14,8 @@ _PACKAGES = ("nearhop", "jax", "jaxlib", "flax", "optax", "numpy", "llvmlite", "
 def provenance(job: Job) -> dict[str, Any]:
     return {
         "overrides": job.overrides,
+        "arguments": job.arguments,
+        "sweep": job.sweep is not None,
         "working_folder": str(job.working_folder),
         "git": _git(job.working_folder),
         "python": platform.python_version(),

@@ -27,7 +27,10 @@ def fingerprint(graph: Any) -> str:
 
 def _pieces(value: Any) -> Iterator[Any]:
     if isinstance(value, Store):
-        yield from _pieces([value.num_nodes, value.manifest.checksums])
+        yield from _pieces([value.num_nodes, value.manifest.checksums, value.manifest.shards])
+    elif hasattr(value, "tocsr"):
+        rows = value.tocsr()
+        yield from _pieces([rows.shape, rows.indptr, rows.indices, rows.data])
     elif is_dataclass(value):
         named = {field.name: getattr(value, field.name) for field in fields(value) if field.init}
         # Fields that are unset or empty are left out, so that adding one changes no fingerprint.
