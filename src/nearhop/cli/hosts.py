@@ -15,6 +15,7 @@ from nearhop.cli import process
 from nearhop.cli.job import Job
 from nearhop.cli.new_folders import remove_unused_folders
 from nearhop.cli.pool import PoolConfig, provide_cpu_devices
+from nearhop.cli.settings import flattened
 from nearhop.cli.typed import unparse
 from nearhop.errors import DivergedError, NearhopError
 
@@ -38,12 +39,9 @@ def joined(pool: PoolConfig, job: Job) -> Iterator[bool]:
     process.import_for_good("jax")
     import jax
 
-    from nearhop.pool.hosts import pool_devices
-
     try:
         if not jax.distributed.is_initialized():
             _meet(pool, job)
-        pool_devices(pool.devices)
         first = jax.process_index() == 0
         with nullcontext() if first else redirect_stdout(io.StringIO()):
             yield first
@@ -65,20 +63,24 @@ def check_same(config: Any, graph: Any) -> None:
     from importlib.metadata import version
 
     from nearhop.data.fingerprint import fingerprint
-    from nearhop.pool.hosts import differences
+    from nearhop.pool.hosts import differences, pool_devices
 
-    facts = {k: v for k, v in _flat(unparse(config)) if not _PER_HOST.fullmatch(k)}
+    facts = {k: v for k, v in flattened(unparse(config)).items() if not _PER_HOST.fullmatch(k)}
     facts |= {f"the version of {name}": version(name) for name in ("nearhop", "jax")}
     if found := differences(facts | {"the data's fingerprint": fingerprint(graph)}):
         listed = "; ".join(f"{key}: {', '.join(map(str, each))}" for key, each in found.items())
         raise NearhopError(
             f"the processes differ in {listed}; give every one the same settings and data"
         )
+    pool_devices(config.pool.devices)  # Refuses a number that the processes cannot share.
 
 
 def _meet(pool: PoolConfig, job: Job) -> None:
+    import jax
+
     from nearhop.pool.hosts import join
 
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
     # JAX cannot start again once it has joined, so a sweep gets the most that it will need.
     most = max([pool.devices, *(n for n in job.choices("pool.devices") if isinstance(n, int))])
     provide_cpu_devices(most // (pool.processes or 1))
@@ -121,11 +123,3 @@ def _leave(message: str | None) -> None:
         remove_unused_folders()
     finally:
         os._exit(1)
-
-
-def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

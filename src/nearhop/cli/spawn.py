@@ -36,38 +36,35 @@ def spawn(count: str = "--help", *words: str) -> None:
         shared = [f"pool.coordinator=127.0.0.1:{free.getsockname()[1]}", f"pool.processes={count}"]
     shared += [] if "pool.devices" in keys else [f"pool.devices={count}"]
 
+    children: list[subprocess.Popen[bytes]] = []
+
+    def pass_on(number: int, frame: object) -> None:
+        for child in children:
+            child.terminate()
+
     with ThreadPoolExecutor(int(count)) as threads, ExitStack() as stack:
-        # Python's own answer to SIGTERM would leave the processes running.
-        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _terminated))
-        endings = {}
+        # On SIGTERM the processes save their progress. Ctrl-C reaches them from the terminal.
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, pass_on))
         for number in range(int(count)):
-            child = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "nearhop.cli",
-                    *words,
-                    *shared,
-                    f"pool.process={number}",
-                ],
-                stdout=subprocess.DEVNULL if number else None,
-                env=os.environ
-                | {"JAX_LOCAL_DEVICE_IDS": str(number), "no_grpc_proxy": "127.0.0.1"},
-            )
-            stack.callback(child.kill)
-            endings[threads.submit(child.wait)] = number
+            children.append(_start([*words, *shared], number))
+            stack.callback(children[-1].kill)
+        endings = [threads.submit(child.wait) for child in children]
         try:
             failed = next((ending for ending in as_completed(endings) if ending.result()), None)
-        except KeyboardInterrupt:  # The terminal has interrupted them too.
+        finally:
             wait(endings, _GRACE_SECONDS)
-            raise
-        wait(endings, _GRACE_SECONDS)
     if failed:
         status = failed.result()
-        how = f"was killed by signal {-status}" if status < 0 else "failed, as above"
-        raise NearhopError(f"process {endings[failed]} of {count} {how}, and the others have ended")
+        how = f"was ended by signal {-status}" if status < 0 else "stopped, as above"
+        raise NearhopError(f"process {endings.index(failed)} of {count} {how}; all have now ended")
 
 
-def _terminated(number: int, frame: object) -> None:
-    raise SystemExit(128 + number)
+def _start(words: list[str], number: int) -> "subprocess.Popen[bytes]":
+    env = os.environ | {"JAX_LOCAL_DEVICE_IDS": str(number)}
+    if any(name.lower().endswith("_proxy") for name in env):  # The processes must meet directly.
+        env["no_grpc_proxy"] = "127.0.0.1"
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "nearhop.cli", *words, f"pool.process={number}"],
+        stdout=subprocess.DEVNULL if number else None,
+        env=env,
+    )

@@ -63,8 +63,9 @@ def differences(facts: Mapping[str, Any]) -> dict[str, list[Any]]:
     """Each process's value of the facts on which they differ. All call it, with JSON values."""
     from jax.experimental.multihost_utils import process_allgather
 
-    if len({jax.local_device_count(p) for p in range(jax.process_count())}) > 1:
-        return {"devices": [jax.local_device_count(p) for p in range(jax.process_count())]}
+    counts = [len(jax.local_devices(process)) for process in range(jax.process_count())]
+    if len(set(counts)) > 1:  # Nothing can be gathered then.
+        return {"the number of devices": counts}
     text = json.dumps(facts).encode()
     longest = process_allgather(np.int32(len(text))).max()
     texts = process_allgather(np.frombuffer(text.ljust(longest), np.uint8))
