@@ -128,8 +128,18 @@ class Launcher:
 
     def train(self, *overrides: str, cache: Path | None = None, **settings: object) -> list[dict]:
         """The result.json of each run of `nearhop train`, which tunes its own allocator."""
-        with scratch_folder() as folder:
-            places = [f"hydra.{mode}.dir={folder}/runs" for mode in ("run", "sweep")]
-            _, seconds = run_process([*NEARHOP, "train", *overrides, *places], cache, **settings)
-            results = [json.loads(f.read_text()) for f in sorted(folder.rglob("result.json"))]
-        return [result | {"process_seconds": seconds} for result in results]
+        return _results("train", "result.json", overrides, cache, settings)
+
+    def profile(self, *overrides: str) -> list[dict]:
+        """The profile.json of each run of `nearhop profile`."""
+        return _results("profile", "profile.json", overrides, None, {})
+
+
+def _results(
+    command: str, file: str, overrides: tuple[str, ...], cache: Path | None, settings: dict
+) -> list[dict]:
+    with scratch_folder() as folder:
+        places = [f"hydra.{mode}.dir={folder}/runs" for mode in ("run", "sweep")]
+        _, seconds = run_process([*NEARHOP, command, *overrides, *places], cache, **settings)
+        results = [json.loads(found.read_text()) for found in sorted(folder.rglob(file))]
+    return [result | {"process_seconds": seconds} for result in results]

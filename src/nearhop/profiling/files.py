@@ -19,7 +19,7 @@ def save(profile: Profile, folder: str | Path, title: str = "Profile", **fields:
     text, bars, roofline, trace, summary = paths = [Path(folder, name) for name in FILES]
     if taken := [path for path in paths if path.exists()]:
         raise NearhopError(f"{taken[0]} exists; remove it, or save in another folder")
-    record, caption = profile.record() | fields, f"{title}\n{profile.bottleneck}"
+    record, caption = fields | profile.record(), f"{title}\n{profile.bottleneck}"
     try:
         Path(folder).mkdir(parents=True, exist_ok=True)
         text.write_text(f"# {title}\n\n{table(profile)}\n", encoding="utf-8")

@@ -19,7 +19,7 @@ from nearhop.profiling.trace import Step, record
 from nearhop.profiling.work import work_of
 
 T = TypeVar("T")
-_LEAST_STEPS, _MOST_STEPS = 3, 100
+_LEAST_STEPS, _MOST_STEPS = 4, 100
 _TOLERANCE = 0.1
 _NAMES_IN_KEY = "jax_compilation_cache_include_metadata_in_key"
 
@@ -45,7 +45,7 @@ def profile_step(step: Callable[[], object], *, seconds: float = 1.0) -> Profile
 
     Args:
         step: Does the work once, and returns its arrays. They are waited for.
-        seconds: About how long each of the phases lasts, within 3 to 100 steps.
+        seconds: About how long to trace for, within 4 to 100 steps.
     """
     check_seconds(seconds)
 
@@ -55,9 +55,10 @@ def profile_step(step: Callable[[], object], *, seconds: float = 1.0) -> Profile
     roofline = measure_roofline()
     with own_scope_names():
         finished()  # compiles
-    count = len(_durations(finished, seconds))  # in which the heap stops growing
+    _durations(finished, seconds / 2)  # the heap stops growing
     unprofiled = _durations(finished, seconds / 2)
-    traced = record(finished, count)
+    # The profiler's own buffers move XLA's, so the first step under it faults pages in again.
+    traced = record(finished, 1 + 2 * len(unprofiled))[1:]
     unprofiled += _durations(finished, seconds / 2)
 
     steps = _middle(traced, lambda step: step.end - step.start)
@@ -73,17 +74,18 @@ def profile_step(step: Callable[[], object], *, seconds: float = 1.0) -> Profile
         device=device.device_kind,
         roofline=roofline,
         events=tuple(
-            Event(start - steps[0].start, end - steps[0].start, kernels[what], device)
-            for start, end, what, device in dict.fromkeys(s for step in steps for s in step.spans)
+            Event(start - steps[0].start, end - steps[0].start, kernels[what], *rest)
+            for start, end, what, *rest in dict.fromkeys(s for step in steps for s in step.spans)
         ),
         notes=(*_hidden(steps, kernels), *_disturbed(steps, usual)),
     )
 
 
 def _durations(step: Callable[[], None], seconds: float) -> list[float]:
+    """Of half as many steps as are traced."""
     times = [time.perf_counter()]
-    while len(times) <= _LEAST_STEPS or (
-        len(times) <= _MOST_STEPS and times[-1] - times[0] < seconds
+    while len(times) <= _LEAST_STEPS // 2 or (
+        len(times) <= _MOST_STEPS // 2 and times[-1] - times[0] < seconds
     ):
         step()
         times.append(time.perf_counter())
@@ -104,7 +106,7 @@ def _kernels(steps: list[Step], roofline: Roofline) -> dict[Instruction | str, K
         seconds["dispatch"] += idle
         for span, share in zip(step.spans, owned.tolist(), strict=True):
             seconds[span.what] += share
-            calls[span.what] += span.start >= step.start
+            calls[span.what] += span.start >= step.start and not span.tail
     return {
         what: _kernel(what, spent / len(steps), calls[what] / len(steps), roofline)
         for what, spent in seconds.items()
@@ -116,7 +118,7 @@ def _kernel(what: Instruction | str, seconds: float, calls: float, roofline: Roo
         return Kernel(what, what, "host", "", Cost(seconds, calls))
     work = work_of(what)
     flops, moved = calls * work.flops, calls * work.bytes
-    least = flops / roofline.flops, moved / roofline.bandwidth(work.footprint)
+    least = flops / roofline.flops, calls * roofline.memory_seconds(work.bytes, work.footprint)
     return Kernel(
         what.name, *place_of(what), Cost(seconds, calls, flops, moved, *least, max(least))
     )

@@ -32,7 +32,7 @@ def _slice(event: Event, origin: float) -> dict[str, Any]:
     kernel, calls = event.kernel, event.kernel.cost.calls or 1
     return {
         "ph": "X",
-        "name": f"{in_words(kernel.kind)}: {kernel.name}",
+        "name": f"{'awaiting' if event.tail else in_words(kernel.kind)}: {kernel.name}",
         "cat": kernel.kind,
         "ts": round(1e6 * (event.start - origin), 3),
         "dur": round(1e6 * (event.end - event.start), 3),

@@ -21,6 +21,7 @@ _COLOURS = {
     "semantic_aggregation": "#2ca02c",
     "node_update": "#9467bd",
     "exchange": "#d62728",
+    "readout": "#0b6e75",
     "loss": "#17becf",
     "optimizer": "#bcbd22",
     "dispatch": "#999999",

@@ -56,6 +56,11 @@ class Cost:
         return asdict(self) | {name: getattr(self, name) for name in derived}
 
 
+def figure(value: float) -> str:
+    """Three significant digits but no more than three decimals, or all those before the point."""
+    return f"{value:,.{sum(abs(value) < limit for limit in (100, 10, 1))}f}"
+
+
 def total(costs: Iterable[Cost]) -> Cost:
     costs = list(costs)
     return Cost(*(sum(getattr(cost, f.name) for cost in costs) for f in fields(Cost)))
@@ -73,12 +78,13 @@ class Kernel:
 
 
 class Event(NamedTuple):
-    """One call, in seconds from the start of the first step."""
+    """A `trace.Span`, in seconds from the start of the first step."""
 
     start: float
     end: float
     kernel: Kernel
     device: int
+    tail: bool
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,7 @@ class Profile:
         steps: How many traced steps the figures are a mean of.
         events: The calls in those steps.
         once: Seconds spent before the first step, by what on. They are in no other figure.
+        measured: What else the run measures, by its name in result.json.
         notes: What to know when reading it, a sentence each.
     """
 
@@ -101,6 +108,7 @@ class Profile:
     roofline: Roofline
     events: tuple[Event, ...] = field(repr=False)
     once: Mapping[str, float] = field(default_factory=dict)
+    measured: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
     @property
@@ -135,7 +143,8 @@ class Profile:
         if kind == "host":
             return f"{start}: {_ON_THE_HOST.get(stage, 'the kernels wait for the host')}."
         rate, unit = (cost.flops, "GFLOP/s") if cost.bound == "compute" else (cost.bytes, "GB/s")
-        reached = f"{rate / cost.seconds / 1e9:,.3g} {unit}, {cost.share_of_roof:.0%} of their roof"
+        speed = figure(rate / cost.seconds / 1e9)
+        reached = f"{speed} {unit}, {cost.share_of_roof:.0%} of their roof"
         if cost.share_of_roof < _NEAR_ROOF:
             reason = "so latency or overhead holds them back, not arithmetic or bandwidth"
             return f"{start}: its {in_words(kind)} kernels reach only {reached}, {reason}."
@@ -151,6 +160,7 @@ class Profile:
             "unprofiled_seconds": self.unprofiled_seconds,
             "steps": self.steps,
             "once": dict(self.once),
+            "measured": dict(self.measured),
             "notes": list(self.notes),
             "roofline": asdict(self.roofline),
             "stages": {stage: cost.record() for stage, cost in self.stages.items()},

@@ -37,6 +37,10 @@ class Roofline:
         sizes, rates = zip(*sorted(self.bandwidths.items()), strict=True)
         return float(np.interp(np.log(max(footprint, 1)), np.log(sizes), rates))
 
+    def memory_seconds(self, moved: float, footprint: float) -> float:
+        """The least time to move bytes that lie in `footprint`. A second read may be cached."""
+        return max(footprint / self.bandwidth(footprint), moved / max(self.bandwidths.values()))
+
     def times(self, devices: int) -> "Roofline":
         rates = {size: devices * rate for size, rate in self.bandwidths.items()}
         return Roofline(devices * self.flops, rates)

@@ -24,7 +24,7 @@ def profile(
     """Profile an epoch of "training", or the "inference" with which `fit` evaluates.
 
     Args:
-        seconds: About how long to trace for. The whole takes three times that, after the set-up.
+        seconds: About how long to trace for. The whole takes 2.5 times that, after the set-up.
         options: Those of `fit` that choose the programs, such as `kernel`, `sampler` or `pool`.
     """
     check_choice("mode", mode, MODES)
@@ -38,12 +38,13 @@ def profile(
         with closing(ready.trainer) as trainer:
             step = _epochs(ready) if mode == "training" else _evaluations(ready)
             found = profile_step(step, seconds=seconds)
-            built = trainer.measured().get("subgraph_seconds")
+            measured = dict(trainer.measured())
+    built = measured.pop("subgraph_seconds", None)
     once = {"setup": setup_seconds} | ({} if built is None else {"subgraph_build": built})
     notes = [*trainer.notes, *found.notes]
     if ready.setup.paths == "on_the_fly" and mode == "training":
         notes.append("Paths found on the fly have room for every edge, and all count as work.")
-    return replace(found, once=once, notes=tuple(notes))
+    return replace(found, once=once, measured=measured, notes=tuple(notes))
 
 
 def _epochs(ready: Ready) -> Callable[[], object]:

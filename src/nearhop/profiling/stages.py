@@ -10,7 +10,15 @@ from nearhop.profiling.work import COLLECTIVES, MOVING, is_product
 
 STAGES = (
     *("subgraph_build", "transfer", "feature_projection", "neighbour_aggregation"),
-    *("semantic_aggregation", "node_update", "exchange", "loss", "optimizer", "dispatch"),
+    *(
+        "semantic_aggregation",
+        "node_update",
+        "exchange",
+        "readout",
+        "loss",
+        "optimizer",
+        "dispatch",
+    ),
 )
 """A `jax.named_scope` of such a name marks one, as does a `TraceAnnotation` on the host."""
 CLASSES = ("dense", "topology", "element_wise", "rearrangement", "host")
@@ -44,37 +52,39 @@ def place_of(kernel: Instruction) -> Place:
     if declared and declared.kernel == "sweep":
         return Place(stage or "neighbour_aggregation", "topology", scope)
     if product or declared:
-        # A product that the passes moved out of a message works on node rows, not along edges.
-        if stage is None or stage == "neighbour_aggregation":
-            stage = "feature_projection"
-        return Place(stage, "dense", scope)
+        return Place(stage or "feature_projection", "dense", scope)
     opcodes = {part.opcode for part in parts}
     if opcodes & {"gather", "scatter", "sort"}:
         kind = "topology"
     else:
         kind = "rearrangement" if opcodes <= MOVING - {"select"} else "element_wise"
-    return Place(
-        stage or ("feature_projection" if _of_product(scope) else "node_update"), kind, scope
-    )
+    return Place(_stage(scope), kind, scope)
+
+
+def _stage(scope: str) -> str:
+    if marked := _marked(scope):
+        return marked
+    if scope.endswith("dot_general"):  # XLA made it out of a product, or to lay out an operand
+        return "feature_projection"
+    return "neighbour_aggregation" if "propagate" in _words(scope) else "node_update"
+
+
+def _words(scope: str) -> list[str]:
+    """The scopes' names. A transformation wraps one, as in `transpose(jvp(loss))`."""
+    return re.findall(r"[\w.]+", scope)
 
 
 def _marked(scope: str) -> str | None:
-    """The innermost stage. A transformation wraps a scope's name, as in `transpose(jvp(loss))`."""
-    marks = [word for word in re.findall(r"[\w.']+", scope) if word in _MARKS]
-    return _MARKS[marks[-1]] if marks else None
-
-
-def _of_product(scope: str) -> bool:
-    """Whether XLA made the operation out of a product, or to lay out its operand."""
-    return scope.endswith("dot_general")
+    """The innermost stage."""
+    return next((_MARKS[word] for word in reversed(_words(scope)) if word in _MARKS), None)
 
 
 def _main_scope(parts: list[Instruction]) -> str:
     named = [part for part in reversed(parts) if _is_traced(part)]
-    elements: Counter[str | None] = Counter()
+    elements: Counter[str] = Counter()
     for part in named:
-        elements[_marked(part.scope)] += part.size * (part.opcode not in ("broadcast", "bitcast"))
-    return max(named, key=lambda part: elements[_marked(part.scope)]).scope if named else ""
+        elements[_stage(part.scope)] += part.size * (part.opcode not in ("broadcast", "bitcast"))
+    return max(named, key=lambda part: elements[_stage(part.scope)]).scope if named else ""
 
 
 def _nearest_scope(kernel: Instruction) -> str:
@@ -90,5 +100,9 @@ def _nearest_scope(kernel: Instruction) -> str:
 
 
 def _is_traced(instruction: Instruction) -> bool:
-    """A parameter's name is that of an argument, and a constant's that of any of its uses."""
-    return bool(instruction.scope) and instruction.opcode not in ("parameter", "constant")
+    """Whether its name is a whole path to a primitive. XLA leaves some with just either end.
+
+    A parameter's name is that of an argument, and a constant's that of any of its uses.
+    """
+    whole = "/" in instruction.scope and not instruction.scope.endswith(")")
+    return whole and instruction.opcode not in ("parameter", "constant")

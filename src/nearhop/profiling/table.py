@@ -2,15 +2,10 @@
 
 from tabulate import tabulate
 
-from nearhop.profiling.result import Cost, Profile, total
+from nearhop.profiling.result import Cost, Profile, figure, total
 from nearhop.profiling.stages import in_words
 
 _HEADINGS = ("ms", "share", "MFLOP", "MB", "GFLOP/s", "GB/s", "bound", "of roof")
-
-
-def figure(value: float) -> str:
-    """Three significant digits but no more than three decimals, or all those before the point."""
-    return f"{value:,.{sum(abs(value) < limit for limit in (100, 10, 1))}f}"
 
 
 def table(profile: Profile) -> str:

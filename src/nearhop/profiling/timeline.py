@@ -6,7 +6,7 @@ from nearhop.profiling.stages import is_collective
 from nearhop.profiling.trace import Span, Step
 from nearhop.profiling.work import CONTAINERS
 
-_COMPUTING, _EXCHANGING, _LOOPING, _HOST = range(4)
+_COMPUTING, _FINISHING, _EXCHANGING, _LOOPING, _HOST = range(5)
 
 
 def _rank(span: Span) -> int:
@@ -14,7 +14,9 @@ def _rank(span: Span) -> int:
         return _HOST
     if span.what.opcode in CONTAINERS:
         return _LOOPING
-    return _EXCHANGING if is_collective(span.what) else _COMPUTING
+    if is_collective(span.what):
+        return _EXCHANGING
+    return _FINISHING if span.tail else _COMPUTING
 
 
 def shares(step: Step) -> tuple[np.ndarray, float]:

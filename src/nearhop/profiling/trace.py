@@ -16,12 +16,17 @@ _STEP = "nearhop_step"
 
 
 class Span(NamedTuple):
-    """The seconds between which a kernel ran on `device`, or the host worked on a stage."""
+    """The seconds between which a kernel ran on `device`, or the host worked on a stage.
+
+    A kernel that hands part of its work to other threads may return before they have done it. The
+    time from then until they have is a second span, a `tail`, which is mostly spent in their queue.
+    """
 
     start: float
     end: float
     what: Instruction | str
     device: int = 0
+    tail: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,12 +81,13 @@ def _kernel(stats: dict[str, Any], programs: Programs) -> Instruction | None:
 
 
 def _on_host(events: list[tuple[Any, dict[str, Any]]], programs: Programs) -> Iterator[Span]:
-    # A kernel that hands work to other threads returns at once, and a second event marks its end.
     ends = {stats["_c"]: event.end_ns for event, stats in events if event.name.startswith("end: ")}
     for event, stats in events:
         if kernel := _kernel(stats, programs):
-            end = max(event.end_ns, ends.get(stats.get("_p"), 0))
-            yield Span(event.start_ns / 1e9, end / 1e9, kernel, stats.get("device_ordinal", 0))
+            device, done = stats.get("device_ordinal", 0), ends.get(stats.get("_p"), 0)
+            yield Span(event.start_ns / 1e9, event.end_ns / 1e9, kernel, device)
+            if done > event.end_ns:
+                yield Span(event.end_ns / 1e9, done / 1e9, kernel, device, tail=True)
         elif event.name in (_STEP, *STAGES):
             yield Span(event.start_ns / 1e9, event.end_ns / 1e9, event.name)
 

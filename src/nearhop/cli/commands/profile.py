@@ -9,14 +9,13 @@ examples:
   nearhop profile -m model=gcn,gat pool.devices=1,4
 """
 
-import inspect
 from dataclasses import dataclass
 from typing import Annotated
 
 from nearhop.cli import experiment, run_folder
 from nearhop.cli.job import Job
-from nearhop.cli.provenance import provenance
 from nearhop.cli.typed import number, one_of, unparse
+from nearhop.errors import NearhopError
 
 
 @dataclass(frozen=True)
@@ -32,25 +31,31 @@ class Config(experiment.Config):
 
 def run(config: Config, job: Job) -> float:
     """Profile, and return the seconds of an unprofiled step, which a sweeper can minimise."""
-    with run_folder.claimed(job.folder):
+    if any(job.folder.iterdir()):
+        raise NearhopError(
+            f"{job.folder} is not empty; choose another hydra.run.dir (hydra.sweep.dir with -m)"
+        )
+    if config.pool.coordinator or config.pool.cluster:
+        raise NearhopError(
+            "a profile is of one process; leave out pool.coordinator and pool.cluster"
+        )
+    with run_folder.claimed(job):
         experiment.start_jax(config, job)
         from nearhop import profiling
-        from nearhop.training.ways import get_ready
+        from nearhop.data.fingerprint import fingerprint
 
         made, mode = experiment.assemble(config, job), config.profile.mode
-        run_folder.save_settings(job.folder, unparse(made.config), provenance(job))
+        run_folder.save_settings(job.folder, unparse(made.config), fingerprint(made.graph))
         print(*made.introduction(), sep="\n", flush=True)
-        # The other keywords of `fit` steer its loop, which does not run.
-        wanted = inspect.signature(get_ready).parameters
-        options = {key: value for key, value in made.keywords.items() if key in wanted}
+        options = {k: v for k, v in made.keywords.items() if k not in experiment.SCHEDULE}
         found = profiling.profile(
             made.model, made.graph, mode=mode, seconds=config.profile.seconds, **options
         )
         name, data = type(made.model).__name__, made.config.data
         source = data.name if data.path is None else job.path(data.path).name
         title = f"{name} on {source}, {mode} on {found.device}"
-        profiling.save(found, job.folder, title, mode=mode, model=name, data=source, **made.sizes)
-    inside = job.folder.is_relative_to(job.working_folder)
-    folder = job.folder.relative_to(job.working_folder) if inside else job.folder
-    print("", profiling.table(found), f"saved in {folder}", sep="\n", flush=True)
+        profiling.save(
+            found, job.folder, title, mode=mode, model=name, data=source, graph=made.sizes
+        )
+    print("", profiling.table(found), f"saved in {job.shown(job.folder)}", sep="\n", flush=True)
     return found.unprofiled_seconds
