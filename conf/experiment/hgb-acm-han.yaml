@@ -1,0 +1,19 @@
+# @package _global_
+# HAN on HGB's ACM: 8 heads of 8, on PAP, PSP and PTP.
+defaults:
+  - override /data: hgb-acm
+  - override /model: han
+  - _self_
+
+model:
+  heads: 8
+  activation: elu
+  dropout: 0.0
+  input_dropout: 0.6
+  attention_dropout: 0.6
+train:
+  epochs: 200
+  patience: 40
+optimizer:
+  lr: 0.005
+  l2: 0.001
