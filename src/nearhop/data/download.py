@@ -2,10 +2,13 @@
 
 import hashlib
 import os
+import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from nearhop.data.atomic import atomic_folder
 from nearhop.errors import NearhopError
 
 
@@ -38,6 +41,30 @@ def fetch(publication: Publication, folder: Path) -> None:
                 f"could not download {name} ({_cause(error)}); get "
                 f"{', '.join(_missing(publication, folder))} from {url} and put them in {folder}, "
                 "or set NEARHOP_DATA to a folder that has the set"
+            ) from error
+
+
+def fetch_zip(url: str, folder: Path) -> None:
+    """Download NAME.zip, and make `folder` the folder NAME in it, whole or not at all.
+
+    The publisher gives no checksum, so only the archive's own CRCs are checked.
+    """
+    import pooch
+
+    address, _, name = url.rpartition("/")
+    url = f"{(os.environ.get('NEARHOP_MIRROR') or address).rstrip('/')}/{name}"
+    with atomic_folder(folder) as new:
+        archive, unpacked = new.with_name(name), new.with_name("unpacked")
+        try:
+            pooch.HTTPDownloader(progressbar=True)(url, str(archive), None)
+            with zipfile.ZipFile(archive) as opened:
+                opened.extractall(unpacked)
+            (unpacked / archive.stem).replace(new)
+        except (OSError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+            cause = _cause(error) if isinstance(error, OSError) else "it arrived damaged"
+            raise NearhopError(
+                f"could not download {name} ({cause}); get {url} and unpack its folder as "
+                f"{folder}, or set NEARHOP_DATA to a folder that has the set"
             ) from error
 
 

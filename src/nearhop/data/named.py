@@ -2,12 +2,19 @@
 
 from nearhop.data.download import Publication
 
+OGB_URL = "https://snap.stanford.edu/ogb/data"
 PLANETOID_URL = "https://raw.githubusercontent.com/kimiyoung/planetoid/master/data"
 
 
 def _planetoid(name: str, sha256: dict[str, str]) -> Publication:
     return Publication(PLANETOID_URL, {f"ind.{name}.{part}": sha256[part] for part in sha256})
 
+
+ZIPPED = {
+    "ogbn-arxiv": f"{OGB_URL}/nodeproppred/arxiv.zip",
+    "ogbn-products": f"{OGB_URL}/nodeproppred/products.zip",
+    "ogbl-ddi": f"{OGB_URL}/linkproppred/ddi.zip",
+}
 
 PUBLISHED = {
     "cora": _planetoid(

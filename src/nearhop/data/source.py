@@ -1,11 +1,12 @@
 """A graph's arrays as a file has them, converted and validated a piece at a time."""
 
 import mmap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from nearhop.data.memory import NODE_BYTES, check_fits
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
 from nearhop.graph.validation import MAX_ID, check_edges, check_finite, check_rows
@@ -68,8 +69,35 @@ class Source:
         return rows
 
     def graph(self) -> Graph:
+        check_fits(f"{self.num_nodes:,} nodes", self.num_nodes * NODE_BYTES)
         fields = {name: self.rows(name) for name in self.arrays if name not in ENDS}
         return Graph(*self.ends(), self.num_nodes, **fields, notes=self.notes)
+
+
+def source_of(
+    fields: Mapping[str, np.ndarray | None],
+    num_nodes: int,
+    notes: Sequence[str],
+    ignored: Sequence[str] = (),
+) -> Source:
+    """A file's arrays in the shapes and types of `Graph`. `ignored` names those left unread."""
+    arrays = {name: array for name, array in fields.items() if array is not None}
+    notes = [*notes, f"Ignored the arrays {', '.join(ignored)}."] if ignored else [*notes]
+    for name in ("y", "weights", *MASKS):
+        if name in arrays and arrays[name].shape[1:] == (1,):
+            arrays[name] = arrays[name][:, 0]
+    for name in ("x", "edges"):
+        if name in arrays and arrays[name].ndim == 1:
+            arrays[name] = arrays[name][:, None]
+    casts: dict[str, type] = dict.fromkeys(MASKS, np.bool_)
+    for name, array in arrays.items():
+        if name == "y" and array.dtype.kind != "f":
+            casts[name] = np.int32
+        elif name not in (*ENDS, *MASKS):
+            casts[name] = np.float32
+            if array.dtype != np.float32:
+                notes.append(f"Converted {name} from {array.dtype} to float32.")
+    return Source(arrays, num_nodes, tuple(notes), casts)
 
 
 def release_pages(array: np.ndarray) -> None:

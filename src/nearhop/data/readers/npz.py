@@ -1,24 +1,30 @@
 """An .npz of `edge_index` and, optionally, features, labels, masks and edge data."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from nearhop.data.archive import read_arrays
-from nearhop.data.source import MASKS, NODE_FIELDS, Source, release_pages
+from nearhop.data.archive import array_names, read_arrays
+from nearhop.data.options import Options
+from nearhop.data.source import NODE_FIELDS, Source, release_pages, source_of
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
 
 DESCRIPTION = "an .npz with edge_index"
+OPTIONS = ()
 FIELDS = {name: name for name in NODE_FIELDS} | {"edge_weight": "weights", "edge_attr": "edges"}
+_OTHER_LAYOUTS = {"format", "adj_indptr", "node_features"}
 _PIECE_EDGES = 1 << 18
 
 
 def recognizes(path: Path) -> bool:
-    return path.suffix.lower() == ".npz" and path.is_file()
+    names = array_names(path)
+    is_other = "edge_index" not in names and bool(names & _OTHER_LAYOUTS)
+    return path.suffix.lower() == ".npz" and path.is_file() and not is_other
 
 
-def read(path: Path) -> Graph:
+def read(path: Path, options: Options) -> Graph:
     return open_source(path).graph()
 
 
@@ -30,7 +36,14 @@ def open_source(path: Path, scratch: Path | None = None) -> Source:
             f"it has no edge_index, only {', '.join([*members, *ignored]) or 'an empty archive'}; "
             "save the senders and receivers under that name, with shape (2, edges)"
         )
-    notes = [f"Read {path.name}, taking its edges as given."]
+    return members_source(members, f"Read {path.name}, taking its edges as given.", ignored)
+
+
+def members_source(
+    members: dict[str, np.ndarray], note: str, ignored: Sequence[str] = ()
+) -> Source:
+    """The graph of arrays that have the names of this layout."""
+    notes = [note]
     edge_index = members["edge_index"]
     if edge_index.ndim != 2 or 2 not in edge_index.shape:
         raise NearhopError(
@@ -40,26 +53,8 @@ def open_source(path: Path, scratch: Path | None = None) -> Source:
         edge_index = members["edge_index"] = edge_index.T
         notes.append("Took each row of edge_index as a sender and a receiver.")
     arrays = {field: members[name] for name, field in FIELDS.items() if name in members}
-    if ignored:
-        notes.append(f"Ignored the arrays {', '.join(ignored)}.")
-
-    for name in ("y", "weights", *MASKS):
-        if name in arrays and arrays[name].shape[1:] == (1,):
-            arrays[name] = arrays[name][:, 0]
-    for name in ("x", "edges"):
-        if name in arrays and arrays[name].ndim == 1:
-            arrays[name] = arrays[name][:, None]
-    casts: dict[str, type] = dict.fromkeys(MASKS, np.bool_)
-    for name, array in arrays.items():
-        if name == "y" and array.dtype.kind != "f":
-            casts[name] = np.int32
-        elif name not in MASKS:
-            casts[name] = np.float32
-            if array.dtype != np.float32:
-                notes.append(f"Converted {name} from {array.dtype} to float32.")
-
     arrays |= {"senders": edge_index[0], "receivers": edge_index[1]}
-    return Source(arrays, _count_nodes(members), tuple(notes), casts)
+    return source_of(arrays, _count_nodes(members), notes, ignored)
 
 
 def _count_nodes(members: dict[str, np.ndarray]) -> int:

@@ -10,12 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from nearhop.data.inert_pickle import unpickle
+from nearhop.data.options import Options
 from nearhop.data.transforms import undirected
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
 from nearhop.graph.validation import check_edges
 
 DESCRIPTION = "a folder of Planetoid files (ind.NAME.*)"
+OPTIONS = ()
 MATRICES = ("x", "y", "allx", "ally", "tx", "ty")
 PARTS = (*MATRICES, "graph", "test.index")
 VALIDATION_NODES = 500
@@ -25,7 +27,7 @@ def recognizes(path: Path) -> bool:
     return bool(_stems(path))
 
 
-def read(path: Path) -> Graph:
+def read(path: Path, options: Options) -> Graph:
     stem, *others = _stems(path)
     if others:
         raise NearhopError(f"it holds {', '.join([stem, *others])}; give each set its own folder")
@@ -59,7 +61,7 @@ def read(path: Path) -> Graph:
         test_mask=np.isin(ids, test),
         notes=tuple(notes),
     )
-    return undirected(graph)
+    return graph if options.undirected is False else undirected(graph)
 
 
 def _stems(folder: Path) -> list[str]:

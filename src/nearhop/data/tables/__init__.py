@@ -1,0 +1,1 @@
+"""Edge and node tables, from the bytes that people save to arrays, on pyarrow."""
