@@ -4,50 +4,79 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearhop import nn, training
+    from nearhop import cache, nn, pool, profiling, sampling, training
+    from nearhop.data.converters import from_networkx, from_numpy, from_pyg, from_scipy
     from nearhop.data.loading import load
     from nearhop.errors import NearhopError
     from nearhop.graph.block import Block
     from nearhop.graph.graph import Graph
     from nearhop.graph.jraph_conversion import from_jraph, to_jraph
+    from nearhop.graph.typed import Relation, TypedGraph
     from nearhop.kernels.build import adjacency
     from nearhop.kernels.explain import explain
     from nearhop.kernels.operator import aggregate, map_edges, propagate
     from nearhop.paths.pruning import prune
     from nearhop.pool.settings import Pool
+    from nearhop.sampling.settings import Neighbors
     from nearhop.training import fit
+    from nearhop.training.checkpoints import Checkpoints
     from nearhop.training.inference import infer
+    from nearhop.training.tasks import Links, Nodes
 
 __all__ = [
     "Block",
+    "Checkpoints",
     "Graph",
+    "Links",
     "NearhopError",
+    "Neighbors",
+    "Nodes",
     "Pool",
+    "Relation",
+    "TypedGraph",
     "adjacency",
     "aggregate",
+    "cache",
     "explain",
     "fit",
     "from_jraph",
+    "from_networkx",
+    "from_numpy",
+    "from_pyg",
+    "from_scipy",
     "infer",
     "load",
     "map_edges",
     "nn",
+    "pool",
+    "profiling",
     "propagate",
     "prune",
+    "sampling",
     "to_jraph",
     "training",
 ]
 
 _HOMES = {
     "Block": "nearhop.graph.block",
+    "Checkpoints": "nearhop.training.checkpoints",
     "Graph": "nearhop.graph.graph",
+    "Links": "nearhop.training.tasks",
     "NearhopError": "nearhop.errors",
+    "Neighbors": "nearhop.sampling.settings",
+    "Nodes": "nearhop.training.tasks",
     "Pool": "nearhop.pool.settings",
+    "Relation": "nearhop.graph.typed",
+    "TypedGraph": "nearhop.graph.typed",
     "adjacency": "nearhop.kernels.build",
     "aggregate": "nearhop.kernels.operator",
     "explain": "nearhop.kernels.explain",
     "fit": "nearhop.training",
     "from_jraph": "nearhop.graph.jraph_conversion",
+    "from_networkx": "nearhop.data.converters",
+    "from_numpy": "nearhop.data.converters",
+    "from_pyg": "nearhop.data.converters",
+    "from_scipy": "nearhop.data.converters",
     "infer": "nearhop.training.inference",
     "load": "nearhop.data.loading",
     "map_edges": "nearhop.kernels.operator",

@@ -17,7 +17,7 @@ from nearhop.training import node_outputs
 from nearhop.training.batch import whole_graph, with_constant_features
 from nearhop.training.hoist import hoist
 from nearhop.training.step import initial_state, train_step
-from nearhop.training.task import node_classification
+from nearhop.training.tasks import Nodes
 
 GRAPH = communities()
 
@@ -112,7 +112,7 @@ def test_the_seed_decides_every_bit_and_each_step_draws_a_new_mask():
 
 @pytest.mark.parametrize("model", [nn.GCN(3, 1), nn.SAGE(3, 1), nn.GIN(3, 1)], ids=range(3))
 def test_constant_features_are_aggregated_before_the_first_step(model):
-    task, optimizer = node_classification(GRAPH), optax.sgd(0.1)
+    task, optimizer = Nodes().on(GRAPH), optax.sgd(0.1)
     batch = replace(whole_graph(model, GRAPH), rows=task.train, labels=task.train_labels)
     state = jax.eval_shape(partial(initial_state, model, task, optimizer), batch, np.uint32(0))
 

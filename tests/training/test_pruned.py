@@ -16,7 +16,7 @@ from nearhop.training import fixed
 from nearhop.training.batch import apply_model, whole_graph, with_constant_features
 from nearhop.training.pruned import pruned
 from nearhop.training.step import initial_state, random_streams, train_step
-from nearhop.training.task import node_classification
+from nearhop.training.tasks import Nodes
 
 GRAPH, SGD = tangle(), optax.sgd(0.1)
 MODELS = (nn.GCN, nn.SAGE, nn.GAT, nn.GIN, nn.GATv2)
@@ -30,7 +30,7 @@ def built_in(kind, layers, **options):
 
 def set_up(model, graph, mode, timing="prepared", kernel="auto"):
     """The task, a state with parameters drawn by NumPy, and the batches."""
-    whole, task = whole_graph(model, graph, kernel), node_classification(graph)
+    whole, task = whole_graph(model, graph, kernel), Nodes().on(graph)
     shapes = jax.eval_shape(partial(initial_state, model, task, SGD), whole, np.uint32(0))
     rng = np.random.default_rng(1)
     state = jax.tree.map(lambda s: rng.uniform(-0.6, 0.9, s.shape).astype(s.dtype), shapes)

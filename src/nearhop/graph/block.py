@@ -19,7 +19,8 @@ class Block(Protocol):
 
     Blocks are frozen pytrees. Sizes are capacities: a row outside `receiver_mask` is padding.
     Unless the block is bipartite, each receiver is also a sender (see `receiver_rows`).
-    Edge data always has a row for each edge of the whole graph, in the order given.
+    Edge data has a row for each edge of the whole graph, in the order given; on a pool, for each
+    edge into the device's own nodes.
     """
 
     @property
@@ -79,6 +80,9 @@ class Block(Protocol):
 
     def reverse(self) -> Self:
         """The same edges turned round, for reducing at the senders."""
+
+    def transform(self, x: jax.Array, matrix: jax.Array) -> jax.Array:
+        """`x @ matrix`, for `x` with a row for each sender. A pool may split it by columns."""
 
     def project(
         self,

@@ -12,12 +12,12 @@ from nearhop.graph.block import Loops, Message
 from nearhop.graph.validation import check_rows, is_traced, on_device
 from nearhop.kernels.dataflow import RECEIVER, SENDER
 from nearhop.kernels.dense import matmul
-from nearhop.kernels.derivative import EdgeLoop, Side
+from nearhop.kernels.derivative import NO_LOOPS, EdgeLoop, Side
 from nearhop.kernels.layout import Layout, ungrouped
 from nearhop.kernels.message import trace_message
 from nearhop.kernels.reducers import Reducer, reducer_named
 from nearhop.kernels.senders import Senders, check_loops, count_senders
-from nearhop.kernels.staged import optimise, run_stages
+from nearhop.kernels.staged import Pass, local_pass, optimise, run_stages
 from nearhop.kernels.sweep import check_kernel
 
 _STATIC = {"static": True}
@@ -102,14 +102,14 @@ class Adjacency:
 
     def count_nodes(self) -> jax.Array:
         self._need_whole_graph("a mean over nodes")
-        return self.receiver_mask.sum()
+        return self._total(self.receiver_mask.sum())
 
     def mean_over_nodes(self, x: jax.Array) -> jax.Array:
         check_rows("x", x, self.num_receivers, "receiver")
         wide = jnp.promote_types(x.dtype, np.float32)
         if self.live is not None:
             x = jnp.where(self.receiver_mask.reshape(-1, *[1] * (x.ndim - 1)), x, 0)
-        return x.sum(0, wide) / jnp.maximum(self.count_nodes(), 1)
+        return self._total(x.sum(0, wide)) / jnp.maximum(self.count_nodes(), 1)
 
     def degrees(self, loops: Loops = None) -> jax.Array:
         return self._nodes("in-degrees at the senders; pass weights instead").degrees_with(loops)
@@ -153,6 +153,9 @@ class Adjacency:
     ) -> Any:
         return self._run(function, src, dst, edge, None, "auto", None, None)
 
+    def transform(self, x: jax.Array, matrix: jax.Array) -> jax.Array:
+        return matmul(x, matrix)
+
     def project(
         self,
         x: jax.Array,
@@ -183,14 +186,25 @@ class Adjacency:
             block = replace(self, active=None) if rows is self.constant else self
             return block.propagate(message, *operands, reduce, loops=loops, loop_edge=ones)
 
-        (before, after), fetch = matrix.shape, _FETCH_COST * len(self.by_receiver.neighbours)
+        if x is self.constant or self._aggregates_first(*matrix.shape):
+            return matmul(aggregate(x), matrix)
+        return aggregate(matmul(x, matrix))
+
+    def _aggregates_first(self, before: int, after: int) -> bool:
+        fetch = _FETCH_COST * len(self.by_receiver.neighbours)
         # A window's senders are multiplied once for all the windows.
         senders = self.num_senders if self.first is None else self.num_receivers
         aggregate_first = (fetch + self.num_receivers * after) * before
         multiply_first = (fetch + senders * before) * after
-        if x is self.constant or aggregate_first < multiply_first:
-            return matmul(aggregate(x), matrix)
-        return aggregate(matmul(x, matrix))
+        return aggregate_first < multiply_first
+
+    def _total(self, value: jax.Array) -> jax.Array:
+        """The sum over all devices that hold a part of the graph."""
+        return value
+
+    def _pass(self, loop: EdgeLoop, sides: dict[str, Side], edge: Any) -> Pass:
+        """How to run `loop`, whose edge data the caller gave as `edge`."""
+        return local_pass(loop, sides)
 
     def _run(
         self,
@@ -208,7 +222,7 @@ class Adjacency:
         check_rows("src", src, self.num_senders, "sender")
         check_rows("dst", dst, self.num_receivers, "receiver")
         check_rows("edge", edge, self.num_edges, "edge")
-        edges = self.num_edges
+        edges, given = self.num_edges, edge
         if loops and edge is not None:
             if loop_edge is None:
                 raise NearhopError("added self loops need edge data too; give loop_edge, like edge")
@@ -222,7 +236,8 @@ class Adjacency:
         stages = optimise(traced.flow)
         kernel = self.kernel if kernel == "auto" else kernel
         loop = EdgeLoop(stages.loop, reducer, edges, kernel, bool(loops), loops == "replace")
-        return run_stages(traced, stages, loop, self._sides(loops))
+        with jax.named_scope("propagate"):
+            return run_stages(traced, stages, self._pass(loop, self._sides(loops), given))
 
     def _sides(self, loops: Loops) -> dict[str, Side]:
         sides = self._sides_of(self.by_receiver, self.by_sender, True, loops)
@@ -237,7 +252,7 @@ class Adjacency:
         self, by_receiver: Layout, by_sender: Layout | None, wanted: Any, loops: Loops
     ) -> dict[str, Side]:
         """These layouts, with self loops added at the senders that are `wanted`."""
-        at_receivers = at_senders = jnp.full((1, 2), -1, np.int32)
+        at_receivers = at_senders = jnp.asarray(NO_LOOPS)
         if loops:
             nodes = self._nodes("self loops; turn the layer's self loops off")
             sender = jnp.arange(self.num_senders, dtype=np.int32)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from nearhop.errors import NearhopError
 from nearhop.kernels import sweep
@@ -20,7 +21,9 @@ from nearhop.kernels.dataflow import EDGE, RECEIVER, SENDER, SHARED, Dataflow, n
 from nearhop.kernels.passes.simplify import simplify
 from nearhop.kernels.passes.widen import widen
 from nearhop.kernels.reducers import SUM, Reducer, accumulator
-from nearhop.kernels.spec import NEIGHBOUR, ROW, Sweep
+from nearhop.kernels.spec import NEIGHBOUR, RESULTS, ROW, SAVED, STATES, Sweep
+
+NO_LOOPS = np.full((1, 2), -1, np.int32)
 
 
 class Side(NamedTuple):
@@ -31,7 +34,7 @@ class Side(NamedTuple):
     """
 
     layout: Any
-    loops: jax.Array
+    loops: Any
     active: "Side | None" = None
 
 
@@ -46,6 +49,11 @@ class EdgeLoop:
     loops: bool
     drop: bool
 
+    @property
+    def yields(self) -> str:
+        """What its results have a row for."""
+        return RECEIVER if self.reducer else EDGE
+
     def message(self, *values: jax.Array) -> list[jax.Array]:
         if self.reducer is None or not self.reducer.compares:
             return self.flow(*values)
@@ -56,51 +64,92 @@ class EdgeLoop:
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class _Residuals:
+class Residuals:
+    """What the backward pass keeps. `wanted` are the operands whose cotangents it must give."""
+
     sides: dict[str, Side]
     operands: list[jax.Array]
     results: list[jax.Array]
     saved: list[jax.Array]
     wanted: tuple[int, ...] = field(metadata={"static": True})
 
+    def prepare(self, loop: EdgeLoop, cotangents: list[Any]) -> Any:
+        """What the reducer's adjoint needs, with a row for each row of the results."""
+        cotangents = [
+            jnp.zeros_like(result) if isinstance(g, jax.custom_derivatives.SymbolicZero) else g
+            for g, result in zip(cotangents, self.results, strict=True)
+        ]
+        return jax.vmap((loop.reducer or SUM).prepare)(cotangents, self.results, self.saved)
+
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def run_loop(loop: EdgeLoop, sides: dict[str, Side], operands: list[jax.Array]) -> list[jax.Array]:
     """Run `loop` on an array for each input of its flow. `sides` has a RECEIVER and a SENDER."""
-    return _run(loop, _forward_sweep(loop, False), sides[RECEIVER], operands)
+    return _run(loop, _forward_sweep(loop, RESULTS), sides[RECEIVER], operands)
 
 
-def _forward(loop: EdgeLoop, sides: Any, operands: Any) -> tuple[list[jax.Array], _Residuals]:
-    wanted = tuple(
+def states(loop: EdgeLoop, side: Side, operands: Sequence[jax.Array]) -> Any:
+    """Each receiver's state, to be merged with those from other edges. It has no derivative."""
+    plan = _forward_sweep(loop, STATES)
+    outputs = _run(loop, plan, side, operands)
+    return jax.tree.structure(plan[0].state).unflatten(outputs) if loop.reducer else outputs
+
+
+def state_rows(loop: EdgeLoop) -> list[jax.ShapeDtypeStruct]:
+    """One row of each array of `states`."""
+    results = _forward_sweep(loop, STATES)[0].results(0, 0)
+    return [jax.ShapeDtypeStruct(result.shape[1:], result.dtype) for result in results]
+
+
+def perturbed(operands: Sequence[Any]) -> tuple[int, ...]:
+    """Which operands of a `custom_vjp` with symbolic zeros need a cotangent."""
+    return tuple(
         i
         for i, operand in enumerate(operands)
         if operand.perturbed and jnp.issubdtype(operand.value.dtype, jnp.floating)
     )
-    sides, operands = jax.custom_derivatives.custom_vjp_primal_tree_values((sides, operands))
-    outputs = _run(loop, _forward_sweep(loop, True), sides[RECEIVER], operands)
-    count = len(_forward_sweep(loop, False)[0].results(0, 0))
-    return outputs[:count], _Residuals(sides, operands, outputs[:count], outputs[count:], wanted)
 
 
-def _backward(loop: EdgeLoop, kept: _Residuals, cotangents: list[Any]) -> tuple[None, list[Any]]:
-    cotangents = [
-        jnp.zeros_like(result) if isinstance(g, jax.custom_derivatives.SymbolicZero) else g
-        for g, result in zip(cotangents, kept.results, strict=True)
-    ]
-    reducer = loop.reducer or SUM
-    prepared = jax.vmap(reducer.prepare)(cotangents, kept.results, kept.saved)
+def pull_back(
+    loop: EdgeLoop,
+    sides: dict[str, Side],
+    operands: Sequence[jax.Array],
+    wanted: tuple[int, ...],
+    prepared: Any,
+) -> dict[int, jax.Array]:
+    """What the edges of `sides` add to the cotangent of each `wanted` operand."""
     leaves, tree = jax.tree.flatten(prepared)
     rows = tuple(jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype) for leaf in leaves)
-    gradients: list[Any] = [None] * len(kept.operands)
-    for by, wanted in _divide(loop.flow, kept.wanted).items():
-        plan = _backward_sweep(loop, by, wanted, tree, rows)
-        side = kept.sides[by]
+    gradients: dict[int, jax.Array] = {}
+    for by, inputs in _divide(loop.flow, wanted).items():
+        plan = _backward_sweep(loop, by, inputs, tree, rows)
+        side = sides[by]
         if side.layout is None:
             raise NearhopError("this block was made for inference, and has no gradients")
-        outputs = _run(loop, plan, side.active or side, [*kept.operands, *leaves])
-        for i, gradient in zip(wanted, outputs, strict=True):
-            gradients[i] = gradient.astype(kept.operands[i].dtype)
-    return None, gradients
+        outputs = _run(loop, plan, side.active or side, [*operands, *leaves])
+        gradients.update(zip(inputs, outputs, strict=True))
+    return gradients
+
+
+def as_operands(gradients: dict[int, jax.Array], operands: Sequence[jax.Array]) -> list[Any]:
+    """A cotangent of each operand's type, or None."""
+    return [
+        gradients[i].astype(a.dtype) if i in gradients else None for i, a in enumerate(operands)
+    ]
+
+
+def _forward(loop: EdgeLoop, sides: Any, operands: Any) -> tuple[list[jax.Array], Residuals]:
+    wanted = perturbed(operands)
+    sides, operands = jax.custom_derivatives.custom_vjp_primal_tree_values((sides, operands))
+    outputs = _run(loop, _forward_sweep(loop, SAVED), sides[RECEIVER], operands)
+    count = len(_forward_sweep(loop, RESULTS)[0].results(0, 0))
+    return outputs[:count], Residuals(sides, operands, outputs[:count], outputs[count:], wanted)
+
+
+def _backward(loop: EdgeLoop, kept: Residuals, cotangents: list[Any]) -> tuple[None, list[Any]]:
+    prepared = kept.prepare(loop, cotangents)
+    gradients = pull_back(loop, kept.sides, kept.operands, kept.wanted, prepared)
+    return None, as_operands(gradients, kept.operands)
 
 
 run_loop.defvjp(_forward, _backward, symbolic_zeros=True)
@@ -126,11 +175,11 @@ def _divide(flow: Dataflow, wanted: tuple[int, ...]) -> dict[str, tuple[int, ...
 
 
 @lru_cache(256)
-def _forward_sweep(loop: EdgeLoop, save: bool) -> _Plan:
+def _forward_sweep(loop: EdgeLoop, gives: str) -> _Plan:
     flow, read = _oriented(loop.message, loop.flow.inputs, RECEIVER)
     count = len(flow.outputs)
     reduced, mapped = (count, 0) if loop.reducer else (0, count)
-    return Sweep(flow, loop.reducer or SUM, reduced, mapped, save, loop.loops, loop.drop), read
+    return Sweep(flow, loop.reducer or SUM, reduced, mapped, gives, loop.loops, loop.drop), read
 
 
 @lru_cache(256)
@@ -139,7 +188,7 @@ def _backward_sweep(
 ) -> _Plan:
     count = len(loop.flow.inputs)
 
-    def pull_back(*values: jax.Array) -> list[jax.Array]:
+    def on_edge(*values: jax.Array) -> list[jax.Array]:
         def of_wanted(*chosen: jax.Array) -> list[jax.Array]:
             replaced = dict(zip(wanted, chosen, strict=True))
             return loop.flow(*(replaced.get(i, values[i]) for i in range(count)))
@@ -153,10 +202,10 @@ def _backward_sweep(
         gradients = jax.vjp(of_wanted, *(values[i] for i in wanted))[1](cotangents)
         return [g.astype(accumulator(g.dtype)) for g in gradients]
 
-    extra = (new_input(RECEIVER if loop.reducer else EDGE, row) for row in rows)
-    flow, read = _oriented(pull_back, (*loop.flow.inputs, *extra), by)
+    extra = (new_input(loop.yields, row) for row in rows)
+    flow, read = _oriented(on_edge, (*loop.flow.inputs, *extra), by)
     scopes = [loop.flow.inputs[i].params["scope"] for i in wanted]
-    plan = Sweep(flow, SUM, scopes.count(by), scopes.count(EDGE), False, loop.loops, loop.drop)
+    plan = Sweep(flow, SUM, scopes.count(by), scopes.count(EDGE), RESULTS, loop.loops, loop.drop)
     return plan, read
 
 

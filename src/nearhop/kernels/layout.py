@@ -91,6 +91,13 @@ def from_rows(order: Any, offsets: Any, neighbours: Any, edges: Any, split: str)
     )
 
 
+def with_room(layout: Layout, slots: int) -> Layout:
+    """A NumPy layout with the shapes of one that has `slots` edges."""
+    spare = (0, slots + PADDING - len(layout.edges))
+    cuts = cut(layout.offsets, slots, "auto")
+    return Layout(*layout[:2], np.pad(layout.neighbours, spare), np.pad(layout.edges, spare), cuts)
+
+
 def cut(offsets: Any, slots: int, split: str) -> Any:
     """Divide rows with room for `slots` edges into tasks, of equal rows, edges, or both together.
 

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from nearhop.kernels.dataflow import Dataflow, Node
 from nearhop.kernels.reducers import Reducer
 
 ROW, NEIGHBOUR = "row", "neighbour"
 """A sweep's names for an edge's two ends. Its other inputs are EDGE or SHARED."""
+RESULTS, SAVED, STATES = "results", "saved", "states"
 
 
 @dataclass(frozen=True)
@@ -20,12 +23,13 @@ class Sweep:
     converted to that input's type as it is read. Row r of the loop table is the (neighbour, edge
     row) of an edge to add to row r, or has neighbour -1.
 
-    The results are the reducer's, a row for each row (with what it saves, if `save`); then the
-    mapped outputs, a row for each edge; then the remaining outputs, each summed over all edges.
+    The results are the reducer's, a row for each row; then the mapped outputs, a row for each
+    edge; then the remaining outputs, each summed over all edges.
 
     Attributes:
         reduced: How many outputs, the first, go to `reducer`. It is the sum if there are others.
         mapped: How many outputs, the next, are stored for each edge. Other edges' rows are 0.
+        gives: The reducer's RESULTS, those and what is SAVED for its adjoint, or its STATES.
         loops: Whether to read the loop table.
         drop: Whether an added edge replaces those that have the same ends.
     """
@@ -34,7 +38,7 @@ class Sweep:
     reducer: Reducer
     reduced: int
     mapped: int = 0
-    save: bool = False
+    gives: str = RESULTS
     loops: bool = False
     drop: bool = False
 
@@ -45,13 +49,19 @@ class Sweep:
         return nodes[: self.reduced], nodes[self.reduced : end], nodes[end:]
 
     def finish(self, state: object) -> list[jax.Array]:
+        if self.gives == STATES:
+            return [jnp.asarray(leaf) for leaf in jax.tree.leaves(state)]
         results, saved = self.reducer.finish(state)
-        return results + saved if self.save else results
+        return results + saved if self.gives == SAVED else results
+
+    @cached_property
+    def state(self) -> Any:
+        """The shapes of one row's state."""
+        return jax.eval_shape(self.reducer.lift, [node.struct for node in self.outputs[0]])
 
     @cached_property
     def row_results(self) -> list[jax.ShapeDtypeStruct]:
-        message = [node.struct for node in self.outputs[0]]
-        return jax.eval_shape(lambda m: self.finish(self.reducer.lift(m)), message)
+        return jax.eval_shape(self.finish, self.state)
 
     def results(self, rows: int, edges: int) -> list[jax.ShapeDtypeStruct]:
         _, mapped, summed = self.outputs

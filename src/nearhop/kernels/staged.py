@@ -1,8 +1,8 @@
 """Run a traced message in its three stages: on the nodes, over the edges, on the receivers."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache, reduce
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial, reduce
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,13 +19,31 @@ def optimise(flow: Dataflow) -> Stages:
     return fuse(reduce(lambda graph, rewrite: rewrite(graph), passes.PASSES, flow))
 
 
-def run_stages(traced: Traced, stages: Stages, loop: EdgeLoop, sides: dict[str, Side]) -> Any:
-    """The message's results. `loop` holds `stages.loop`."""
+class Pass(NamedTuple):
+    """How a block runs an edge loop.
 
-    @cache
-    def has_edges(end: str) -> jax.Array:
+    Attributes:
+        run: The loop's operands -> its results.
+        used: SENDER or RECEIVER -> which rows have an edge, or None if there are no gradients.
+    """
+
+    run: Callable[[list[jax.Array]], list[jax.Array]]
+    used: Callable[[str], Any]
+
+
+def local_pass(loop: EdgeLoop, sides: dict[str, Side]) -> Pass:
+    def used(end: str) -> jax.Array | None:
         layout, loops, _ = sides[end]
+        if layout is None:
+            return None
         return (layout.counts() > 0) | (loops[:, 0] >= 0 if loop.loops else False)
+
+    return Pass(partial(run_loop, loop, sides), used)
+
+
+def run_stages(traced: Traced, stages: Stages, edges: Pass) -> Any:
+    """The message's results. `edges` runs `stages.loop`."""
+    has_edges = cache(edges.used)
 
     @cache
     def safe(node: Node) -> jax.Array:
@@ -34,10 +52,11 @@ def run_stages(traced: Traced, stages: Stages, loop: EdgeLoop, sides: dict[str, 
         array, end = traced.arrays[node], node.params["scope"]
         if not array.size or jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
             return array
-        if end == SHARED:  # with no edge at all, there is no row to borrow
-            return jnp.where(has_edges(RECEIVER).any(), array, jax.lax.stop_gradient(array))
-        if sides[end].layout is None:
+        if has_edges(SENDER) is None:
             return array
+        if end == SHARED:  # with no edge at all, there is no row to borrow
+            works = has_edges(RECEIVER).any() | has_edges(SENDER).any()
+            return jnp.where(works, array, jax.lax.stop_gradient(array))
         spare = jax.lax.stop_gradient(array[jnp.argmax(has_edges(end))])
         return _where_rows(has_edges(end), array, spare)
 
@@ -58,7 +77,7 @@ def run_stages(traced: Traced, stages: Stages, loop: EdgeLoop, sides: dict[str, 
     for end in (SHARED, SENDER, RECEIVER):
         if hoisted := [n for n in stages.before if n.op != "input" and home(n) == end]:
             values.update(zip(hoisted, compute(hoisted, end, {}), strict=True))
-    results = run_loop(loop, sides, [values[node] for node in stages.before])
+    results = edges.run([values[node] for node in stages.before])
     reduced = dict(zip(stages.reductions, results, strict=True))
     if later := [node for node in stages.after if node not in reduced]:
         for node, value in zip(later, compute(later, RECEIVER, dict(reduced)), strict=True):

@@ -12,6 +12,7 @@ from jax.interpreters import ad, batching, mlir
 
 from nearhop.errors import NearhopError, UnsupportedError
 from nearhop.kernels.backends import cpu, cuda, gpu, verdict, xla
+from nearhop.kernels.cost import sweep_cost
 from nearhop.kernels.dataflow import SHARED
 from nearhop.kernels.layout import Layout
 from nearhop.kernels.spec import Sweep
@@ -41,7 +42,8 @@ def run(
     sizes = [len(layout.order), *(len(a) for node, a in inputs if SHARED not in node.scopes)]
     if 0 in sizes or (sweep.mapped and not edges):
         return [jnp.zeros(s.shape, s.dtype) for s in sweep.results(len(layout.order), edges)]
-    return sweep_p.bind(*layout, loops, *operands, sweep=sweep, edges=edges, kernel=kernel)
+    with sweep_cost(sweep, layout, operands).scope():
+        return sweep_p.bind(*layout, loops, *operands, sweep=sweep, edges=edges, kernel=kernel)
 
 
 def choose_backend(sweep: Sweep, kernel: str, platform: str) -> tuple[str, str]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from nearhop.errors import NearhopError
 from nearhop.graph.block import Block
+from nearhop.nn.hashing import mix
 from nearhop.nn.inputs import is_training, require_block
 
 
@@ -18,29 +19,22 @@ def check_rate(name: str, rate: float) -> None:
         raise NearhopError(f"{name} is {rate!r}; give a probability of at least 0 and below 1")
 
 
-def _mix(bits: jax.Array) -> jax.Array:
-    """A bijection on uint32 in which each input bit sways every output bit (MurmurHash3's)."""
-    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
-    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
-    return bits ^ (bits >> 16)
-
-
 def draw_salt(module: nn.Module) -> jax.Array:
     """One uint32 from the module's "dropout" stream, which differs by seed, step and layer."""
     words = jax.random.key_data(module.make_rng("dropout"))
     salt = words[0]
     for word in range(1, len(words)):
-        salt = _mix(salt) ^ words[word]
+        salt = mix(salt) ^ words[word]
     return salt
 
 
 def keep_mask(salt: jax.Array, ids: jax.Array, columns: int, rate: float) -> jax.Array:
     """Booleans of shape `(*ids.shape, columns)`, each False with probability `rate`."""
-    start = _mix(_mix(ids.astype(jnp.uint32)) ^ salt)
+    start = mix(mix(ids.astype(jnp.uint32)) ^ salt)
     # With one stride for all, two rows whose starts are close would be shifts of each other.
-    stride = _mix(start + salt) | 1
+    stride = mix(start + salt) | 1
     counter = start[..., None] + stride[..., None] * jax.lax.iota(jnp.uint32, columns)
-    return _mix(counter) >= np.uint32(rate * 2**32)
+    return mix(counter) >= np.uint32(rate * 2**32)
 
 
 class Dropout(nn.Module):

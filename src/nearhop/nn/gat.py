@@ -1,5 +1,7 @@
 """The graph attention layer of Velickovic et al."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -31,10 +33,12 @@ class GATConv(Attention):
             vectors = self.param(name, glorot, (heads, self.features))
             return (vectors[:, :, None] * np.eye(heads, dtype=bool)[:, None]).reshape(width, heads)
 
-        def transform(rows: jax.Array, name: str, a: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def transform(
+            rows: jax.Array, name: str, a: jax.Array, product: Any = matmul
+        ) -> tuple[jax.Array, jax.Array]:
             """`h` and `h @ a`, the latter from whichever of `rows` and `h` is narrower."""
             linear = Linear(width, False, glorot, name=name).affine(rows.shape[1])
-            h = linear(rows)
+            h = product(rows, linear.kernel)
             source, a = (h, a) if width < rows.shape[1] else (rows, matmul(linear.kernel, a))
             return h, matmul(source, a)
 
@@ -43,7 +47,8 @@ class GATConv(Attention):
 
         a_src, a_dst = attention("attention_src"), attention("attention_dst")
         rows = sender_rows(x, block)
-        h, terms = transform(rows, "linear", a_src if is_pair(x) else jnp.hstack([a_src, a_dst]))
+        vectors = a_src if is_pair(x) else jnp.hstack([a_src, a_dst])
+        h, terms = transform(rows, "linear", vectors, block.transform)
         if is_pair(x):
             src, dst = terms, transform(receiver_rows(x, block), "linear_dst", a_dst)[1]
         else:

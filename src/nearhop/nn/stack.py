@@ -75,6 +75,10 @@ class Stack(nn.Module):
         """The width of layer `i`'s result."""
         return self.outputs if i == self.layers - 1 else self.hidden
 
+    def first_rows(self, x: Any, block: Block, train: bool) -> jax.Array:
+        """What the first layer reads of the model's input."""
+        return Dropout(self.input_dropout, name="dropout_input")(x, block, train)
+
     def conv(self, i: int, x: jax.Array, block: Block, edges: Any, train: bool) -> jax.Array:
         """Apply graph layer `i`, named `conv_{i}`, with a result of `self.width(i)` columns."""
         raise NotImplementedError
@@ -97,7 +101,7 @@ class Stack(nn.Module):
     ) -> jax.Array:
         """Layer `i` and all that follows it before the next: senders' rows to receivers' rows."""
         if i == 0:
-            x = Dropout(self.input_dropout, name="dropout_input")(x, block, train)
+            x = self.first_rows(x, block, train)
         out = self.conv(i, x, block, edges, train)
         if self.residual:
             skip = block.receiver_rows(x)

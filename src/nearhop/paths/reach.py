@@ -1,5 +1,6 @@
 """Which nodes and edges lie within each number of hops of the targets, found on the host."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,15 +25,23 @@ class Edges(NamedTuple):
 
     def into(self, nodes: np.ndarray) -> "Edges":
         """Those whose receiver is marked in `nodes`."""
-        if nodes.all():
-            return self
-        kept = np.flatnonzero(nodes.take(self.receivers))
+        return self if nodes.all() else self.only(nodes.take(self.receivers))
+
+    def only(self, marked: np.ndarray) -> "Edges":
+        kept = np.flatnonzero(marked)
         return Edges(*(array.take(kept) for array in self))
+
+
+def unshared(array: np.ndarray) -> np.ndarray:
+    return array
 
 
 @dataclass(frozen=True)
 class Whole:
-    """A graph on the host. `order` is the order in which its rows are best worked."""
+    """A graph on the host. `order` is the order in which its rows are best worked.
+
+    If several processes each have some of the `edges`, `share` joins an array from each.
+    """
 
     edges: Edges
     order: np.ndarray
@@ -40,6 +49,7 @@ class Whole:
     num_edges: int
     weights: Any
     kernel: str = "auto"
+    share: Callable[[np.ndarray], np.ndarray] = unshared
 
 
 def on_host(graph: Graph | Adjacency) -> Whole:
@@ -74,9 +84,10 @@ class Reach:
     @property
     def kept(self) -> np.ndarray:
         """For each layer, the shares of the graph's nodes and of its edges that it reads."""
-        total = max(len(self.whole.edges.ids), 1)
+        counts = [[len(edges.ids) for edges in (self.whole.edges, *self.edges)]]
+        total, *edges = self.whole.share(np.array(counts)).sum(0)
         nodes = [needed.sum() / max(len(needed), 1) for needed in self.needed[:-1]]
-        return np.stack([nodes, [len(edges.ids) / total for edges in self.edges]], 1)
+        return np.stack([nodes, np.divide(edges, max(total, 1))], 1)
 
 
 def reach(whole: Whole, targets: Any, layers: int, coupled: int = 0) -> Reach:
@@ -91,6 +102,7 @@ def reach(whole: Whole, targets: Any, layers: int, coupled: int = 0) -> Reach:
         edges.insert(0, whole.edges.into(needed[0]))
         needed.insert(0, needed[0].copy())
         needed[0][edges[0].senders] = True
+        needed[0][whole.share(np.flatnonzero(needed[0]))] = True
     return Reach(whole, targets, needed, edges)
 
 

@@ -36,49 +36,60 @@ def disagreement(
     Agreeing outputs imply agreeing gradients, unless only the backward pass is pruned, or work on
     the zeros that stand for pruned edges and rows makes a NaN. `gradients` compares them too.
     """
-    train = whole.labels is not None
+    params = generic(state.params)
 
-    def results(batch: Batch, params: Any, state: State, gradients: bool) -> dict[str, Any]:
-        def objective(params: Any) -> tuple[Any, dict[str, Any]]:
-            rngs = random_streams(state.seed, state.step) if train else None
-            variables = {**state.collections, "params": params}
-            outputs, collections = apply_model(
-                model, variables, batch, task.read, train=train, rngs=rngs
-            )
-            loss = task.loss(outputs, batch.labels) if train else None
-            return loss, {"outputs": outputs, "variables": collections}
+    def in_the_step(batch: Batch, params: Any, state: State) -> dict[str, Any]:
+        batch = in_step(batch, state)
+        return probe(model, task, batch, params, state, gradients=batch.labels is not None)
 
-        if not gradients:
-            return objective(params)[1]
-        grads, found = jax.grad(objective, has_aux=True)(params)
-        return {**found, "gradients": grads}
+    expected = jax.jit(partial(probe, model, task, gradients=gradients))(whole, params, state)
+    return fault(expected, lambda: jax.jit(in_the_step)(pruned, params, state), "when pruned")
 
-    def results_in_step(batch: Batch, params: Any, state: State) -> dict[str, Any]:
-        return results(in_step(batch, state), params, state, gradients=train)
 
-    params = _generic(state.params)
-    expected = jax.jit(partial(results, gradients=gradients))(whole, params, state)
+def probe(
+    model: nn.Module, task: Task, batch: Batch, params: Any, state: State, *, gradients: bool
+) -> dict[str, Any]:
+    """The model's "outputs", "variables" and maybe "gradients". Labels mean training."""
+    train = batch.labels is not None
+
+    def objective(params: Any) -> tuple[Any, dict[str, Any]]:
+        rngs = random_streams(state.seed, state.step) if train else None
+        variables = {**state.collections, "params": params}
+        outputs, collections = apply_model(
+            model, variables, batch, task.read, train=train, rngs=rngs
+        )
+        loss = task.loss(outputs, batch.labels, batch.live) if train else None
+        return loss, {"outputs": outputs, "variables": collections}
+
+    if not gradients:
+        return objective(params)[1]
+    grads, found = jax.grad(objective, has_aux=True)(params)
+    return {**found, "gradients": grads}
+
+
+def fault(expected: dict[str, Any], attempt: Callable[[], dict[str, Any]], when: str) -> str | None:
+    """How the probe that `attempt` makes departs from `expected`, or None."""
     try:
-        found = jax.jit(results_in_step)(pruned, params, state)
-    except Exception as error:  # The model has just run whole, so pruning is the cause.
-        return f"it fails when pruned ({' '.join(str(error).split()) or type(error).__name__})"
+        found = attempt()
+    except Exception as error:  # The model has just run whole, so its blocks are the cause.
+        return f"it fails {when} ({' '.join(str(error).split()) or type(error).__name__})"
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found.get("gradients"))):
+        return (
+            f"its gradients are not finite {when} (unused edges and rows may hold zeros, "
+            "so add an epsilon before a log, a root or a division)"
+        )
     for name in expected:
         right, other = _numbers(expected[name]), _numbers(found[name])
         same_size = right.shape == other.shape
         if not same_size or np.linalg.norm(other - right) > _TOLERANCE * np.linalg.norm(right):
             return (
-                f"its {name} change when pruned (it must use nearhop.nn.Dropout, index tables by "
+                f"its {name} change {when} (it must use nearhop.nn.Dropout, index tables by "
                 "block.sender_ids, and declare `hops` and `couples_rows` truly)"
             )
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found.get("gradients"))):
-        return (
-            "its gradients are not finite when pruned (pruned edges and rows may hold zeros, "
-            "so add an epsilon before a log, a root or a division)"
-        )
     return None
 
 
-def _generic(params: Any) -> Any:
+def generic(params: Any) -> Any:
     """`params`, with noise on those that start at a constant, which could hide a difference."""
     rng = np.random.default_rng(0)
 

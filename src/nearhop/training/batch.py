@@ -106,7 +106,8 @@ def apply_model(
     if batch.anywhere:
         with jax.named_scope("exchange"):
             outputs = jax.lax.all_gather(outputs, batch.axis, tiled=True)
-    return outputs if batch.rows is None else read(outputs, batch.rows), dict(collections)
+    with jax.named_scope("readout"):
+        return outputs if batch.rows is None else read(outputs, batch.rows), dict(collections)
 
 
 def node_outputs(

@@ -14,9 +14,11 @@ import optax
 from nearhop.errors import NearhopError
 from nearhop.graph.validation import check_count
 from nearhop.pool.settings import Pool
+from nearhop.sampling.settings import Neighbors
+from nearhop.training.checkpoints import Checkpoints
 from nearhop.training.loop import Epoch, Kept, train
 from nearhop.training.task import Loss
-from nearhop.training.ways import get_ready
+from nearhop.training.ways import Ready, get_ready
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,21 +80,24 @@ def fit(
     kernel: str = "auto",
     prune: str = "auto",
     paths: str = "prepared",
-    sampler: Any = None,
+    sampler: Neighbors | None = None,
     features: str = "auto",
     cache: str = "auto",
     cache_fraction: float | None = None,
     pool: Pool | None = None,
+    checkpoints: Checkpoints | None = None,
     on_epoch: Callable[[Epoch], None] | None = None,
 ) -> Result:
-    """Train `model` to classify the nodes in `graph.train_mask`.
+    """Train `model` on `graph`: by default, to predict the labels of the nodes in `train_mask`.
 
     Args:
         model: A Linen module called as `model(x, blocks, edges=..., train=...)`, which returns a
-            row of logits for each node.
+            row for each node.
+        graph: A `Graph`, a `TypedGraph`, or a store from `nearhop.data.store.open_store`.
+        task: "node" or "link", or with settings `nearhop.Nodes(...)` or `nearhop.Links(...)`.
         optimizer: Any optax optimiser but `lookahead`. The default is Adam at a rate of 0.01.
         loss: `loss(outputs, labels)` of the training nodes: a number for each, or their mean.
-            The default is the cross-entropy.
+            The default is the task's.
         eval_every: Evaluate after this many epochs, and after the last.
         patience: Stop once this many epochs have brought no better validation metric.
         seed: Decides the initial parameters and every dropout mask.
@@ -100,6 +105,12 @@ def fit(
         prune: Skip work that cannot reach the loss, in "both" passes, in the "backward" pass alone,
             or in "none". "auto" takes the most that is exact for the model and worth its set-up.
         paths: Find the paths to keep once ("prepared"), or inside every step ("on_the_fly").
+        sampler: `nearhop.Neighbors(...)` to train on sampled batches, not on the whole graph.
+        features: With a sampler, where the features live: "device", "host", "store" or "pool".
+        cache, cache_fraction: With a sampler, which rows stay on the device ("none", "degree",
+            "reachable", "reuse" or "hybrid"), and for what share of the nodes.
+        pool: `nearhop.Pool(devices=N)` to share the work among devices.
+        checkpoints: Where to save the run as it goes, and whether to resume from there.
         on_epoch: Called with an `Epoch` after each one.
 
     Raises:
@@ -111,6 +122,8 @@ def fit(
     check_count("eval_every", eval_every)
     if patience is not None:
         check_count("patience", patience)
+    if not isinstance(checkpoints, Checkpoints | None):
+        raise NearhopError(f"checkpoints is {checkpoints!r}; pass a nearhop.Checkpoints(FOLDER)")
     ready = get_ready(
         model,
         graph,
@@ -127,8 +140,30 @@ def fit(
         cache_fraction=cache_fraction,
         pool=pool,
     )
+    return fit_ready(
+        ready,
+        start,
+        epochs=epochs,
+        eval_every=eval_every,
+        patience=patience,
+        checkpoints=checkpoints and checkpoints.of(graph),
+        on_epoch=on_epoch,
+    )
+
+
+def fit_ready(
+    ready: Ready,
+    start: float,
+    *,
+    epochs: int,
+    eval_every: int,
+    patience: int | None,
+    checkpoints: Checkpoints | None,
+    on_epoch: Callable[[Epoch], None] | None,
+) -> Result:
+    """The part of `fit` after compilation. Its set-up began at `time.perf_counter() == start`."""
     task, trainer, notes = ready.setup.task, ready.trainer, [*ready.setup.task.notes]
-    device = ready.state.step.devices().pop().device_kind
+    device = next(iter(ready.state.step.devices())).device_kind
     setup_seconds = time.perf_counter() - start
 
     with closing(trainer):
@@ -145,6 +180,7 @@ def fit(
             epochs=epochs,
             eval_every=eval_every,
             patience=patience,
+            checkpoints=checkpoints,
             on_epoch=on_epoch,
         )
     notes += trainer.notes
@@ -155,7 +191,7 @@ def fit(
         )
     return Result(
         model=ready.setup.model,
-        variables=jax.device_put(best.variables),
+        variables=jax.device_put({**best.variables, **task.variables}),
         metric=task.metric,
         val_metric=best.val_metric,
         test_metric=best.test_metric,

@@ -1,15 +1,19 @@
 """Training on a batch that is the same at every step, as the whole graph is."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from nearhop.graph.graph import Graph
 from nearhop.kernels.sweep import backends_used
+from nearhop.pool.traffic import traffic
 from nearhop.training.batch import Batch, whole_graph, with_constant_features
-from nearhop.training.hoist import hoist
+from nearhop.training.hoist import Hoisted, hoist
 from nearhop.training.loop import Trainer
 from nearhop.training.pruned import Batches, pruned
 from nearhop.training.setup import Setup
@@ -19,38 +23,57 @@ from nearhop.training.task import Scores
 
 def whole_graph_training(setup: Setup, graph: Graph) -> tuple[Trainer, State]:
     """An epoch is one step on all of `graph`, pruned, on one device."""
-    model, task = setup.model, setup.task
-    whole = whole_graph(model, graph, setup.kernel)
-    start = partial(initial_state, model, task, setup.optimizer)
-    state = jax.jit(start)(whole, np.uint32(setup.seed))
-    batches = pruned(model, whole, task, state, setup.prune, setup.paths)
-    return fixed_batch_trainer(setup, batches, state), state
+    whole = whole_graph(setup.model, graph, setup.kernel)
+    start = first_states(setup, whole)
+    state = start(setup.seed)
+    batches = pruned(setup.model, whole, setup.task, state, setup.prune, setup.paths)
+    return replace(fixed_batch_trainer(setup, batches, state), restart=start), state
 
 
-def fixed_batch_trainer(setup: Setup, batches: Batches, state: State) -> Trainer:
+def first_states(setup: Setup, batch: Batch, mesh: Mesh | None = None) -> Callable[[int], State]:
+    """Seed -> the state before the first step. `batch` is pooled, if there is a `mesh`."""
+    start = partial(initial_state, setup.model, setup.task, setup.optimizer)
+    # Hoisted, so that it holds only what the state depends on, and not the features.
+    starting = hoist(start, batch, np.uint32(0), mesh=mesh)
+    run = partial(jax.jit(starting.rest), starting.values)
+    return lambda seed: run(np.uint32(seed))
+
+
+def fixed_step(
+    setup: Setup, in_step: Callable[[Batch, State], Batch], batch: Batch, state: State
+) -> tuple[State, jax.Array]:
+    batch = with_constant_features(in_step(batch, state))
+    return train_step(setup.model, setup.task, setup.optimizer, batch, state)
+
+
+def fixed_batch_trainer(
+    setup: Setup, batches: Batches, state: State, mesh: Mesh | None = None
+) -> Trainer:
     """Compile an epoch of one step on `batches.training`, and evaluation at `task.held_out`.
 
-    Whatever depends only on a batch, such as the aggregate of the input features, is done here.
+    Whatever depends only on a batch, such as the aggregate of the input features, is done here,
+    and on a `mesh` is sent between devices here.
     """
-    model, task = setup.model, setup.task
-
-    def step(batch: Batch, state: State) -> tuple[State, jax.Array]:
-        batch = with_constant_features(batches.in_step(batch, state))
-        return train_step(model, task, setup.optimizer, batch, state)
 
     def predict(batch: Batch, variables: Any) -> jax.Array:
-        return predict_step(model, task, with_constant_features(batch), variables)
+        return predict_step(setup.model, setup.task, with_constant_features(batch), variables)
 
-    stepping = hoist(step, batches.training, state)
-    predicting = hoist(predict, batches.evaluation, state.variables, share=stepping.values)
+    step, task = partial(fixed_step, setup, batches.in_step), setup.task
+    stepping = hoist(step, batches.training, state, mesh=mesh)
+    predicting = hoist(
+        predict, batches.evaluation, state.variables, share=stepping.values, mesh=mesh
+    )
     run_step = jax.jit(stepping.rest, donate_argnums=1).lower(stepping.values, state).compile()
     run_predict = jax.jit(predicting.rest).lower(predicting.values, state.variables).compile()
 
-    def evaluate(variables: Any) -> Scores:
-        return task.score(np.asarray(run_predict(predicting.values, variables)))
+    collect, values = batches.collect, predicting.values
 
-    platform = state.step.devices().pop().platform
+    def evaluate(variables: Any) -> Scores:
+        return task.score(collect(run_predict(values, variables)))
+
+    platform = next(iter(state.step.devices())).platform
     kernels = backends_used(stepping.jaxpr, platform) | backends_used(predicting.jaxpr, platform)
+    measured = {} if mesh is None else _on_pool(stepping, mesh.size, run_step, run_predict)
     return Trainer(
         partial(run_step, stepping.values),
         evaluate,
@@ -58,5 +81,17 @@ def fixed_batch_trainer(setup: Setup, batches: Batches, state: State) -> Trainer
         batches.mode,
         batches.kept,
         batches.notes,
-        programs=lambda: (run_step, run_predict),
+        measured.copy,
     )
+
+
+def _on_pool(stepping: Hoisted, devices: int, *programs: jax.stages.Compiled) -> dict[str, Any]:
+    sent = traffic(stepping.late, devices)
+    needs: list[Any] = [program.memory_analysis() for program in programs]
+    memory = max(need.argument_size_in_bytes + need.temp_size_in_bytes for need in needs)
+    return {
+        "devices": devices,
+        "exchanged_bytes_per_epoch": sent["exchanged"],
+        "allreduce_bytes_per_epoch": sent["allreduce"],
+        "memory_per_device_mb": memory / 2**20,
+    }

@@ -6,8 +6,11 @@ from functools import partial
 from typing import Any
 
 import jax
-import numpy as np
+import jax.numpy as jnp
 from jax.extend import core
+from jax.sharding import Mesh
+
+from nearhop.pool.mesh import AXIS, on_each, spread
 
 # Primitives that XLA folds into whatever reads their result. Hoisting one would only copy.
 VIEWS = {"copy", "reshape", "squeeze", "stop_gradient", "transpose"}
@@ -33,46 +36,80 @@ class Hoisted:
         values: The constants that `rest` reads, and the results of the hoisted part.
         rest: The remaining work, for arguments shaped like the examples. It is not jitted.
         jaxpr: The whole of `fn`, as it was traced.
+        late: The equations of `rest`.
+        again: The `values` for other constants of the same shapes, with nothing compiled anew.
     """
 
     values: list[jax.Array]
     rest: Callable[..., Any]
     jaxpr: core.Jaxpr
+    late: list[core.JaxprEqn]
+    again: Callable[[Any], list[jax.Array]]
 
 
 def hoist(
-    fn: Callable[..., Any], constants: Any, *examples: Any, share: Sequence[jax.Array] = ()
+    fn: Callable[..., Any],
+    constants: Any,
+    *examples: Any,
+    share: Sequence[jax.Array] = (),
+    mesh: Mesh | None = None,
 ) -> Hoisted:
     """Trace `fn(constants, *examples)` once, and run the equations that need only `constants`.
 
     Equations with effects stay behind, and so does cheap work whose result is larger than its
     inputs. A constant that `rest` reads as it is, is not copied. Only the examples' shapes and
     types matter. A large result that equals an array of `share` is replaced by that array.
-    """
-    constants = jax.device_put(constants)
-    traced, result = jax.make_jaxpr(fn, return_shape=True)(constants, *examples)
-    jaxpr = traced.jaxpr
-    leaves = jax.tree.leaves(constants)
-    varying = jaxpr.invars[len(leaves) :]
-    inputs = [*jaxpr.constvars, *jaxpr.invars[: len(leaves)]]
-    known = dict(zip(inputs, [*jax.device_put(list(traced.consts)), *leaves], strict=True))
 
-    stored = _worth_storing(jaxpr.eqns, inputs)
-    late, boundary = _needed(jaxpr.eqns, jaxpr.outvars, given=stored | set(varying))
-    boundary = [var for var in boundary if var in stored]
-    if results := [var for var in boundary if var not in known]:
-        pure = [eqn for eqn in jaxpr.eqns if not eqn.effects]
-        early, read = _needed(pure, results, given=set(inputs))
-        arrays = jax.jit(_as_function(jaxpr, read, early, results))(*(known[var] for var in read))
-        known |= zip(results, _shared(arrays, share), strict=True)
+    With a `mesh`, `constants` and `values` are pooled, `fn` sees one device's entry, and its result
+    must be the same on every device.
+    """
+    constants = entry = jax.device_put(constants)
+    if mesh is not None:
+        entry = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), constants)
+        examples = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), examples)
+    axes = None if mesh is None else [(AXIS, mesh.size)]
+    traced, result = jax.make_jaxpr(fn, axis_env=axes, return_shape=True)(entry, *examples)
+    jaxpr, closed = traced.jaxpr, list(traced.consts)
+    closed = jax.device_put(closed) if mesh is None else spread(mesh, lambda _: traced.consts)
+    count = len(jax.tree.leaves(constants))
+    inputs, varying = [*jaxpr.constvars, *jaxpr.invars[:count]], jaxpr.invars[count:]
+
+    late, boundary = remaining(jaxpr, count)
+    given = set(inputs)
+    results = [var for var in boundary if var not in given]
+    early, read = _needed([eqn for eqn in jaxpr.eqns if not _has_effects(eqn)], results, given)
+    run_early = _as_function(jaxpr, read, early, results)
+    run_early = jax.jit(run_early if mesh is None else on_each(run_early, mesh))
+
+    def values(constants: Any, kept: Callable[..., Any] = list) -> list[jax.Array]:
+        known = dict(
+            zip(inputs, [*closed, *jax.tree.leaves(jax.device_put(constants))], strict=True)
+        )
+        if results:
+            known |= zip(results, kept(run_early([known[var] for var in read])), strict=True)
+        return [known[var] for var in boundary]
 
     run_late = _as_function(jaxpr, [*boundary, *varying], late, jaxpr.outvars)
     result_tree = jax.tree.structure(result)
 
     def rest(values: Sequence[jax.Array], *arguments: Any) -> Any:
-        return jax.tree.unflatten(result_tree, run_late(*values, *jax.tree.leaves(arguments)))
+        return jax.tree.unflatten(result_tree, run_late([*values, *jax.tree.leaves(arguments)]))
 
-    return Hoisted([known[var] for var in boundary], rest, jaxpr)
+    whole_rest = rest if mesh is None else on_each(rest, mesh, pooled=False)
+    first = values(constants, partial(_shared, others=share))
+    return Hoisted(first, whole_rest, jaxpr, late, values)
+
+
+def remaining(jaxpr: core.Jaxpr, constants: int) -> tuple[list[core.JaxprEqn], list[core.Var]]:
+    """What is left to do if the first `constants` inputs never change, and the stored values."""
+    stored = _worth_storing(jaxpr.eqns, [*jaxpr.constvars, *jaxpr.invars[:constants]])
+    late, read = _needed(jaxpr.eqns, jaxpr.outvars, stored | set(jaxpr.invars[constants:]))
+    return late, [var for var in read if var in stored]
+
+
+def _has_effects(eqn: core.JaxprEqn) -> bool:
+    """JAX marks a collective with an effect that names its axis, and does nothing."""
+    return any(getattr(effect, "name", None) != AXIS for effect in eqn.effects)
 
 
 def _variables(atoms: Iterable[Any]) -> list[core.Var]:
@@ -101,7 +138,7 @@ def _worth_storing(eqns: Sequence[core.JaxprEqn], constants: Sequence[core.Var])
     sources = {var: {var} for var in constants}
     for eqn in eqns:
         operands = _variables(eqn.invars)
-        if eqn.effects or not all(var in sources for var in operands):
+        if _has_effects(eqn) or not all(var in sources for var in operands):
             continue
         roots = set().union(*(sources[var] for var in operands))
         grows = _is_cheap(eqn) and _bytes(eqn.outvars) > _bytes(roots)
@@ -116,7 +153,7 @@ def _needed(
     live = dict.fromkeys(_variables(results))  # ordered, so that every run compiles one program
     kept = []
     for eqn in reversed(eqns):
-        if eqn.effects or any(var in live and var not in given for var in eqn.outvars):
+        if _has_effects(eqn) or any(var in live and var not in given for var in eqn.outvars):
             kept.append(eqn)
             live |= dict.fromkeys(_variables(eqn.invars))
     return kept[::-1], [var for var in live if var in given]
@@ -127,7 +164,7 @@ def _as_function(
 ) -> Callable[..., list[Any]]:
     effects = {effect for eqn in eqns for effect in eqn.effects}
     part = core.Jaxpr([], inputs, results, eqns, effects, whole.debug_info.with_unknown_names())
-    return partial(jax.core.eval_jaxpr, part, [])
+    return lambda arrays: jax.core.eval_jaxpr(part, [], *arrays)
 
 
 def _shared(arrays: Sequence[jax.Array], others: Sequence[jax.Array]) -> list[jax.Array]:
@@ -136,6 +173,6 @@ def _shared(arrays: Sequence[jax.Array], others: Sequence[jax.Array]) -> list[ja
     for array in arrays:
         if array.nbytes >= SHARE_BYTES:
             alike = (a for a in (*others, *kept) if jax.typeof(a) == jax.typeof(array))
-            array = next((a for a in alike if np.array_equal(a, array)), array)
+            array = next((a for a in alike if jnp.array_equal(a, array)), array)
         kept.append(array)
     return kept

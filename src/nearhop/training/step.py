@@ -10,6 +10,7 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 from nearhop.errors import NearhopError
+from nearhop.nn.hashing import hashed_key
 from nearhop.training.batch import Batch, apply_model
 from nearhop.training.task import Task
 
@@ -32,8 +33,7 @@ class State:
 
 def random_streams(seed: jax.Array, step: jax.Array | int) -> dict[str, jax.Array]:
     """Flax's random streams. A model that asks for any other name draws from "params"."""
-    # On a CPU, draws from Philox compile about six times as fast as those from the default.
-    key = jax.random.key(seed, impl="philox2x32")
+    key = hashed_key(seed)
     return {
         "params": jax.random.fold_in(key, 2 * step),
         "dropout": jax.random.fold_in(key, 2 * step + 1),
@@ -80,7 +80,8 @@ def train_step(
         outputs, collections = apply_model(
             model, variables, batch, task.read, train=True, rngs=rngs
         )
-        loss = task.loss(outputs, batch.labels, batch.live)
+        with jax.named_scope("loss"):
+            loss = task.loss(outputs, batch.labels, batch.live)
         if batch.axis:  # this device's share of the mean over all devices
             examples = batch.live.sum()
             loss *= examples / jnp.maximum(jax.lax.psum(examples, batch.axis), 1)
@@ -105,15 +106,16 @@ def train_step(
             "create all variables under init, and sow only into 'intermediates'"
         )
     # Line searches and plateau schedules read the extra arguments; other optimisers ignore them.
-    updates, moments = optax.with_extra_args_support(optimizer).update(
-        grads,
-        state.optimizer,
-        state.params,
-        value=loss,
-        grad=grads,
-        value_fn=lambda params: total(params)[0],
-    )
-    params = optax.apply_updates(state.params, updates)
+    with jax.named_scope("optimizer"):
+        updates, moments = optax.with_extra_args_support(optimizer).update(
+            grads,
+            state.optimizer,
+            state.params,
+            value=loss,
+            grad=grads,
+            value_fn=lambda params: total(params)[0],
+        )
+        params = optax.apply_updates(state.params, updates)
     return State(params, collections, moments, state.seed, step), loss
 
 
@@ -127,5 +129,6 @@ def _summed(tree: Any, axis: str | None) -> Any:
 
 
 def predict_step(model: nn.Module, task: Task, batch: Batch, variables: Any) -> jax.Array:
-    """The task's predictions for the batch's targets."""
-    return task.predict(apply_model(model, variables, batch, task.read, train=False)[0])
+    """The task's predictions for the batch's examples; on a pool, each device's, stacked."""
+    predictions = task.predict(apply_model(model, variables, batch, task.read, train=False)[0])
+    return jax.lax.all_gather(predictions, batch.axis) if batch.axis else predictions

@@ -15,10 +15,11 @@ from nearhop.kernels.sweep import KERNELS
 from nearhop.pool.settings import Pool
 from nearhop.training.fixed import whole_graph_training
 from nearhop.training.loop import Trainer
-from nearhop.training.pruned import MODES, TIMINGS
+from nearhop.training.path_choice import MODES, TIMINGS
 from nearhop.training.setup import Setup
 from nearhop.training.step import State
-from nearhop.training.task import Loss, pose
+from nearhop.training.task import Loss
+from nearhop.training.tasks.posing import pose
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def get_ready(
     check_choice("kernel", kernel, KERNELS)
     check_choice("prune", prune, MODES)
     check_choice("paths", paths, TIMINGS)
-    model, graph, posed = pose(model, graph, task, loss, kernel)
+    model, graph, posed = pose(model, graph, task, loss)
     setup = Setup(model, posed, optimizer, seed, kernel, prune, paths)
     with generated_products(kernel != "xla"):
         return Ready(setup, *_way(setup, graph, sampler, features, cache, cache_fraction, pool))

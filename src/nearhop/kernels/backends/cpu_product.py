@@ -19,6 +19,7 @@ from nearhop.kernels.codegen import native
 from nearhop.kernels.codegen.function import Function, Int, module
 from nearhop.kernels.codegen.registers import EACH_EDGE, Scope
 from nearhop.kernels.codegen.simd import Simd
+from nearhop.kernels.cost import product_cost
 
 _FLOAT = np.dtype(np.float32)
 _TILE_ROWS = 6
@@ -39,7 +40,8 @@ def transposed_product(a: jax.Array, b: jax.Array) -> jax.Array:
     zeros = jnp.zeros((int(np.clip(len(a) // _TASK_ROWS, 1, most)), *shape), _FLOAT)
     target = ffi.register(generate(*shape, processor), processor, "cpu")
     call = jax.ffi.ffi_call(target, zeros, vmap_method="sequential", input_output_aliases={2: 0})
-    return call(a, b, zeros).sum(0)
+    with product_cost(a, b).scope():
+        return call(a, b, zeros).sum(0)
 
 
 @lru_cache(256)

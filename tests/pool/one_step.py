@@ -1,0 +1,35 @@
+"""One step of the real trainer, with its gradient laid bare."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+import optax
+
+from nearhop import nn
+from nearhop.training.ways import get_ready
+
+MODELS = (nn.GCN, nn.SAGE, nn.GAT, nn.GIN, nn.GATv2)
+KEEP_GRADIENT = optax.GradientTransformation(
+    lambda params: params, lambda grads, *_: (optax.tree.zeros_like(grads), grads)
+)
+
+
+def built_in(kind, layers=2, **options):
+    options |= {"heads": 2, "attention_dropout": 0.3} if issubclass(kind, nn.GAT) else {}
+    return kind(3, layers, hidden=8, dropout=0.3, **options)
+
+
+def one_step(model, graph, **options):
+    """The loss, the gradient, the other variables and the scores; and the trainer."""
+    ready = get_ready(model, graph, optimizer=KEEP_GRADIENT, **options)
+    rng = np.random.default_rng(1)
+
+    def drawn(leaf):
+        return jax.device_put(rng.uniform(-0.6, 0.9, leaf.shape).astype(leaf.dtype), leaf.sharding)
+
+    state, loss = ready.trainer.epoch(
+        replace(ready.state, params=jax.tree.map(drawn, ready.state.params))
+    )
+    scores = ready.trainer.evaluate(state.variables)[:2]
+    return jax.device_get((loss, state.optimizer, state.collections, scores)), ready.trainer
