@@ -58,6 +58,7 @@ def run(config: Config, job: Job) -> None:
         partition=Partition(pool.devices, pool.partition) if pool.devices > 1 else None,
         root=data.root,
         overwrite=config.overwrite,
+        **data.options,
     )
     summary = (
         f"{store.num_nodes:,} nodes and {store.num_edges:,} edges, "

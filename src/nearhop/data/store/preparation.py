@@ -45,7 +45,11 @@ def prepare(
     _check_replaceable(out, overwrite)
     if isinstance(source, Graph) and options:
         raise NearhopError(f"{next(iter(options))} applies to a file, not a Graph; leave it out")
-    found = source if isinstance(source, Graph) else _streamable_or_loaded(source, root, options)
+    found: Any = source
+    if isinstance(source, str | os.PathLike):
+        found = _streamable_or_loaded(source, root, options)
+    if not isinstance(found, Graph | Path):
+        raise NearhopError("a store holds one type of node and edge; use this graph as it is")
     with (
         atomic_folder(out, overwrite=overwrite) as folder,
         tempfile.TemporaryDirectory(dir=folder.parent) as scratch,
@@ -64,7 +68,7 @@ def prepare(
 
 def _streamable_or_loaded(
     name_or_path: PathLike, root: PathLike | None, options: dict[str, Any]
-) -> Path | Graph:
+) -> Any:
     if options or name_or_path in NAMES or not npz.recognizes(path := locate(name_or_path, root)):
         return load(name_or_path, root=root, **options)
     with blaming(path):  # After this, an OSError is taken to be one of writing.
