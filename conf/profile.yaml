@@ -1,6 +1,7 @@
 defaults:
   - _self_
   - train
+  - override search: null
 
 profile:
   mode: training          # training (an epoch) or inference (an evaluation)

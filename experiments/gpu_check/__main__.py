@@ -19,7 +19,12 @@ from gpu_check import report
 
 ROOT = Path(__file__).parents[2]
 # Seconds from the start by which each part must end.
-CHECKS_END, OWN_TIMINGS_END, PRUNING_END, PEER_TIMINGS_END, END = 230, 400, 430, 450, 470
+CHECKS_END, OWN_TIMINGS_END, END = 230, 400, 475
+EXTRAS = {
+    report.PRUNING: (420, "pruning_cells:timings"),
+    report.PROFILES: (445, "profile_cells:profiles"),
+    report.PEERS: (460, "peer_cells:timings"),
+}
 
 
 def run(command: list, env: dict[str, str], log: Path, deadline: float) -> dict:
@@ -49,6 +54,7 @@ def environment(scratch: Path) -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(map(str, filter(None, path))),
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # several processes share the card
         "JAX_PLATFORMS": "",  # the card, and the CPU to compare it with
+        "JAX_NUM_CPU_DEVICES": "2",  # for a rehearsal's pool
         "DGLBACKEND": "pytorch",
     }
 
@@ -82,13 +88,14 @@ def check(out: Path, scratch: Path, rehearse: bool) -> bool:
             # The suite's own answers use matrix products too.
             pool.submit(stage, "suite", CHECKS_END, *suite, JAX_DEFAULT_MATMUL_PRECISION="highest"),
             pool.submit(cells, "training", CHECKS_END, "own_cells:training"),
+            pool.submit(cells, "pool", CHECKS_END, "pool_cells:training"),
             pool.submit(cells, "graphs", CHECKS_END, "own_cells:graphs"),
         )
     for job in jobs:
         job.result()
     cells("timings", OWN_TIMINGS_END, "own_cells:timings")
-    cells(report.PRUNING, PRUNING_END, "pruning_cells:timings")
-    cells(report.PEERS, PEER_TIMINGS_END, "peer_cells:timings")
+    for name, (end, target) in EXTRAS.items():
+        cells(name, end, target)
 
     results = report.read(lines)
     passed, speedup = report.judge(stages, results)

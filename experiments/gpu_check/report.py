@@ -15,7 +15,8 @@ GENERATED, XLA, SEGMENTS = "generated", "kernel=xla", "segment ops"
 ASSIGNMENTS = ("scheduler", "counter")
 CUSPARSE = ("cuSPARSE in JAX", "cuSPARSE in PyTorch")
 LIBRARIES = ("PyG", "DGL")
-LOSSES, PEERS, PRUNING = "losses", "peers", "pruning"
+LOSSES, PEERS, PRUNING, PROFILES = "losses", "peers", "pruning", "profiles"
+STAGES = ("feature_projection", "neighbour_aggregation", "semantic_aggregation", "dispatch")
 PRUNED_AGGREGATION, PRUNED_EPOCH = "pruned aggregation", "pruned epoch"
 
 Results = dict[str, dict[str, dict]]
@@ -35,7 +36,7 @@ def _rows(results: Results, kind: str) -> Results:
 
 def judge(stages: dict[str, dict], results: Results) -> tuple[bool, float | None]:
     """Whether nearhop's own work passed, and XLA's epoch time over the generated kernels'."""
-    own = [result for name, result in stages.items() if name not in (PEERS, PRUNING)]
+    own = [result for name, result in stages.items() if name not in (PEERS, PRUNING, PROFILES)]
     own += [row[cell] for row in results.values() for cell in {GENERATED, *ASSIGNMENTS} & {*row}]
     own += [result for row in _rows(results, LOSSES).values() for result in row.values()]
     complete = all(_rows(results, kind) for kind in (LOSSES, EPOCH, AGGREGATE, ATTEND))
@@ -113,4 +114,13 @@ def _tables(results: Results, bandwidth: float) -> list[tuple[Table, Results]]:
             *against_the_first(*AGGREGATIONS),
         ),
         make(PRUNED_EPOCH, "Pruned training", "One epoch.", *against_the_first(*WAYS)),
+        make(
+            "profile",
+            "Profiles",
+            "One epoch of each model, on a generated graph.",
+            Value("profiled", "unprofiled", name="unprofiled"),
+            Value("profiled", name="stages"),
+            *(Value("profiled", stage, "%", stage.replace("_", " ")) for stage in STAGES),
+            Value("profiled", "bottleneck", "", "bottleneck"),
+        ),
     ]

@@ -15,6 +15,7 @@ CHOICES = sorted(
     f"{group}={file.name.removesuffix('.yaml')}"
     for group in re.findall(r"- (\w+): ", (files("nearhop.conf") / "train.yaml").read_text())
     for file in (files("nearhop.conf") / group).iterdir()
+    if "\nprofile:" not in file.read_text()
 )
 
 

@@ -33,10 +33,13 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_ends_cleanly(workspace, request):
             while b"validation" not in shown and (more := os.read(reader, 4096)):
                 shown += more
         child.send_signal(signal.SIGINT)
+        with suppress(OSError):
+            while os.read(reader, 4096):
+                pass
         assert (child.stderr.read(), child.wait()) == (b"nearhop: interrupted\n", 130)
     os.close(reader)
     assert "━" in shown.decode(errors="ignore")
-    assert not (workspace / "outputs").exists()
+    assert len(list(workspace.glob("outputs/*/checkpoints/epoch-*"))) == 1
 
 
 def test_the_compilation_cache_is_filled_and_is_harmless_when_damaged(workspace):

@@ -14,6 +14,11 @@ from nearhop.data.prediction_table import check_destination, write_predictions
 SCORES = np.random.default_rng(0).normal(size=(1000, 3)).astype(np.float32)
 
 
+def columns(rows):
+    halves = {f"half_{i}": SCORES[rows, i] / 2 for i in range(3)}
+    return {"id": np.arange(1000)[rows], "prediction": SCORES[rows].argmax(1), **halves}
+
+
 @pytest.fixture(params=["out.csv", "out.PARQUET"])
 def out(request, tmp_path, monkeypatch):
     monkeypatch.setattr(prediction_table, "_PIECE_VALUES", 130)
@@ -22,7 +27,7 @@ def out(request, tmp_path, monkeypatch):
 
 
 def test_pieces_make_one_exact_table(out):
-    write_predictions(out, SCORES, "half", lambda rows: SCORES[rows] / 2)
+    write_predictions(out, 1000, columns)
     if out.suffix == ".csv":
         names = out.read_text().partition("\n")[0].split(",")
         table = np.loadtxt(out, np.float32, delimiter=",", skiprows=1)
@@ -34,17 +39,15 @@ def test_pieces_make_one_exact_table(out):
 
 
 def test_no_nodes_leave_a_header(tmp_path):
-    write_predictions(tmp_path / "out.csv", SCORES[:0])
-    assert (tmp_path / "out.csv").read_text() == "id,prediction\n"
+    write_predictions(tmp_path / "out.csv", 0, columns)
+    assert (tmp_path / "out.csv").read_text() == "id,prediction,half_0,half_1,half_2\n"
 
 
 def test_running_out_of_room_keeps_the_earlier_table(out, refused):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
     try:
-        refused(
-            "cannot write .*out.* has room", write_predictions, out, SCORES, "s", SCORES.__getitem__
-        )
+        refused("cannot write .*out.* has room", write_predictions, out, 1000, columns)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (out.read_text(), os.listdir(out.parent)) == ("earlier", [out.name])
@@ -58,10 +61,10 @@ from nearhop.data import prediction_table
 def values(rows):
     if rows.start > 50_000:
         os.kill(os.getpid(), signal.SIGKILL)
-    return scores[rows]
+    return {"prediction": scores[rows]}
 
-scores, prediction_table._PIECE_VALUES = np.ones((100_000, 2)), 4000
-prediction_table.write_predictions(pathlib.Path(sys.argv[1]), scores, "score", values)
+scores, prediction_table._PIECE_VALUES = np.ones(100_000), 1000
+prediction_table.write_predictions(pathlib.Path(sys.argv[1]), 100_000, values)
 """
 
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Annotated, Any
 
 from nearhop.cli import process
-from nearhop.cli.graphs import DataConfig, anchored, load_graph
+from nearhop.cli.graphs import DataConfig, anchored, open_graph
 from nearhop.cli.job import Job
 from nearhop.cli.losses import LossConfig, build_loss
 from nearhop.cli.models import ModelConfig, build_model, fit_to_class, with_outputs
@@ -99,11 +99,10 @@ def assemble(config: Config, job: Job) -> Experiment:
     model, notes = fit_to_class(config.model, job)
     optimizer = build_optimizer(config.optimizer, config.train.epochs)
     loss = build_loss(config.train.loss)
-    data, sampled = anchored(config.data, job), config.sampler.name != "full"
-    read = load_graph
-    graph = GRAPH.get(job, (data, read), partial(read, data))
+    data = anchored(config.data, job)
+    graph = GRAPH.get(job, data, partial(open_graph, data))
     task = choose_task(config.task, data, graph, model.arguments.get("hidden"))
-    if sampled:
+    if config.sampler.name != "full":
         steps = config.sampler.steps(task.examples())
         optimizer = build_optimizer(config.optimizer, config.train.epochs, steps)
     config = replace(config, data=data, model=with_outputs(model, task.outputs))

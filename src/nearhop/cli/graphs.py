@@ -127,21 +127,28 @@ def load_graph(data: DataConfig, like: Like | None = None) -> Any:
 def open_graph(data: DataConfig) -> Any:
     """As `load_graph`, but a store stays on disk unless it is to be changed or needs a split."""
     from nearhop.data.source import MASKS
-    from nearhop.data.store import is_store, open_store
 
-    changes = data.options or data.normalize or data.train_fraction
-    if data.path and is_store(Path(data.path)) and not changes:
-        store = open_store(data.path)
-        if "y" not in store or any(mask in store for mask in MASKS):
-            return store
+    store = unchanged_store(data)
+    if store is not None and ("y" not in store or any(mask in store for mask in MASKS)):
+        return store
     return load_graph(data)
 
 
-def load_like(data: DataConfig, run: Path) -> Any:
-    """Another graph for a run's model. A table gives the run's columns, by name and in order."""
-    if not (saved := _saved_reading(run)):
-        return load_graph(data)
-    return load_graph(data, Like(saved["columns"] and tuple(saved["columns"]), saved["width"]))
+def unchanged_store(data: DataConfig) -> "Store | None":
+    """The store that `data` names, if it names one and asks for no change to it."""
+    from nearhop.data.store import is_store, open_store
+
+    changes = data.options or data.normalize or data.train_fraction
+    return (
+        open_store(data.path) if data.path and is_store(Path(data.path)) and not changes else None
+    )
+
+
+def read_like(run: Path, trained: DataConfig) -> Like:
+    """How to read another graph for a run's model. A table gives the run's columns, by name."""
+    saved = _saved_reading(run)
+    columns = saved.get("columns")
+    return Like(columns and tuple(columns), saved.get("width", 0), trained.options)
 
 
 def class_names(run: Path) -> tuple[str, ...] | None:
@@ -153,19 +160,25 @@ def save_reading(folder: Path, graph: "Graph | Store") -> None:
     from nearhop.data.atomic import atomic_file
     from nearhop.data.split_table import write_split
     from nearhop.data.splits import DRAWN
-    from nearhop.data.store import Store
 
-    shape = graph.shape("x") if isinstance(graph, Store) else getattr(graph.x, "shape", None)
     reading = {
         "version": _READING_VERSION,
         "classes": graph.classes,
         "columns": getattr(graph, "columns", None),
-        "width": shape[-1] if shape else 0,
+        "width": feature_width(graph),
     }
     with atomic_file(folder / READING) as new:
         new.write_text(json.dumps(reading))
     if any(note.startswith(DRAWN) for note in graph.notes):
         write_split(folder / SPLIT, graph)
+
+
+def feature_width(graph: Any) -> int:
+    """Of a graph, a store, or a typed graph's labelled nodes. 0 if there are no features."""
+    if hasattr(graph, "num_features"):
+        return graph.num_features
+    shape = graph.shape("x") if hasattr(graph, "shape") else getattr(graph.x, "shape", None)
+    return shape[-1] if shape else 0
 
 
 def _saved_reading(run: Path) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def launch(name: str, command: ModuleType, arguments: list[str]) -> None:
     launcher = platform.node(), os.getpid()
 
     def task(composed: DictConfig) -> Any:
-        job = _job(arguments, resume=resumed is not None)
+        job = _job(arguments, resume=bool(resumed))
         in_worker = (platform.node(), os.getpid()) != launcher
         label = f"run {HydraConfig.get().job.num} ({' '.join(job.overrides)})" if job.sweep else ""
         try:
@@ -66,7 +66,11 @@ def launch(name: str, command: ModuleType, arguments: list[str]) -> None:
                     job.folder.rmdir()
 
     try:
-        with _hydra_process(arguments), explained(command.Config), sweep_outcome() as sweep:
+        with (
+            _hydra_process(arguments),
+            explained(command.Config),
+            sweep_outcome(bool(resumed)) as sweep,
+        ):
             hydra.main("pkg://nearhop.conf", name, version_base="1.3")(task)()
     except _ClosedPipe as error:
         raise BrokenPipeError from error

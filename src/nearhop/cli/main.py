@@ -18,6 +18,7 @@ COMMANDS = {
     "predict": "Run a trained model over every node of a graph, and write a table",
     "prepare": "Turn a graph into a memory-mapped store",
     "profile": "Show where a run's time goes, by stage and class of kernel",
+    "project": "Project the epoch time of pools of other sizes, on a given fabric",
     "report": "Turn sweeps into a table of models by data sets",
     "spawn": "Run `train` in several processes on this host, as one pool",
 }

@@ -42,6 +42,7 @@ _FILES = (
     "graph.json",
     "split.csv",
 )
+_OF_OTHER_COMMANDS = {"profile.json", "projection.json"}
 _LOCK = ".nearhop-lock"
 
 
@@ -131,11 +132,16 @@ def find_runs(folder: Path) -> list[Path]:
     """The training runs in or under `folder`, finished or not, with 2 before 10."""
     runs = []
     for parent, children, names in os.walk(folder):
-        if {_ENVIRONMENT, _RESULT, _ERROR} & set(names) and "profile.json" not in names:
+        if {_ENVIRONMENT, _RESULT, _ERROR} & set(names) and not _OF_OTHER_COMMANDS & set(names):
             runs.append(Path(parent))
         children[:] = sorted(set(children) - {CHECKPOINTS}, key=lambda name: (len(name), name))
         children[:] = [name for name in children if not name.startswith(".")]
     return runs
+
+
+def has_begun(folder: Path) -> bool:
+    """Whether the run got as far as reading its data."""
+    return (folder / _CONFIG).is_file()
 
 
 def is_finished(folder: Path) -> bool:
@@ -151,7 +157,7 @@ def read_environment(folder: Path) -> dict[str, Any] | None:
 
 
 def read_config(folder: Path) -> dict[str, Any] | None:
-    if not (folder / _CONFIG).is_file():
+    if not has_begun(folder):
         return None
     with _reading(folder / _CONFIG) as contents:
         config = yaml.safe_load(contents)

@@ -1,5 +1,6 @@
 """How a sweep ended, as told by its folder, since its runs may have been in other processes."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -36,37 +37,37 @@ class SweepStart(Callback):
 
 
 @contextmanager
-def sweep_outcome() -> Iterator[Outcome]:
+def sweep_outcome(resumed: bool) -> Iterator[Outcome]:
     """Watch Hydra. A sweep in which no run got as far as training is taken back, like a mistake."""
     _watching.append(outcome := Outcome())
     try:
         yield outcome
-    except ValueError:
-        # Optuna has no best trial to report when all have failed.
-        if not _failed(outcome):
+    except ValueError as error:
+        if "No trials are completed" not in str(error):  # Optuna's, when it looks for the best
             raise
+        outcome.failures.append("no trial gave a validation metric; give the graph a val_mask")
     finally:
         _watching.pop()
     if outcome.folder is None:
         return
-    failed = _failed(outcome)
-    outcome.failures = list(failed.values())
     runs = run_folder.find_runs(outcome.folder)
-    if not outcome.earlier and not any((run / "config.yaml").exists() for run in runs):
+    ours = [run for run in runs if resumed or run not in outcome.earlier]
+    failed = {run: error for run in ours if (error := run_folder.read_error(run))}
+    outcome.failures = [_line(*failure) for failure in failed.items()] or outcome.failures
+    if any(map(run_folder.has_begun, ours)):
+        _show_best(outcome.folder / "optimization_results.yaml")
+        finished, folder = sum(map(run_folder.is_finished, ours)), os.path.relpath(outcome.folder)
+        print(f"\n{finished} of {len(ours)} runs finished; see `nearhop report run={folder}`")
+    elif not outcome.earlier:
         for run in failed:
             run_folder.discard(run)
             with suppress(OSError):
                 run.rmdir()
-    _show_best(outcome.folder / "optimization_results.yaml")
 
 
-def _failed(outcome: Outcome) -> dict[Path, str]:
-    failed = {}
-    for run in run_folder.find_runs(outcome.folder) if outcome.folder else ():
-        if error := run_folder.read_error(run):
-            overrides = (run_folder.read_environment(run) or {}).get("overrides", ())
-            failed[run] = f"run {run.name} ({' '.join(overrides)}): {error}"
-    return failed
+def _line(run: Path, error: str) -> str:
+    overrides = (run_folder.read_environment(run) or {}).get("overrides", ())
+    return f"run {run.name} ({' '.join(overrides)}): {error}"
 
 
 def _show_best(file: Path) -> None:

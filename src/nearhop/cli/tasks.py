@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
-from nearhop.cli.graphs import DataConfig
+from nearhop.cli.graphs import DataConfig, feature_width
 from nearhop.cli.typed import Count, Text, number, one_of, whole
 from nearhop.errors import NearhopError
 
@@ -73,21 +73,13 @@ def choose_task(config: TaskConfig, data: DataConfig, graph: Any, hidden: Any) -
         return ChosenTask(
             links, width, sizes, {"task": "link", **record}, lambda: len(links.on(graph)[1].train)
         )
-    said_values = config.kind == "auto" and getattr(data, "label_type", None) == "values"
+    said_values = config.kind == "auto" and data.label_type == "values"
     nodes = Nodes("regression" if said_values else config.kind, **shared)
     posed = nodes.on(graph)
     sizes[_COUNTED[posed.kind]] = posed.outputs
     return ChosenTask(
         nodes, posed.outputs, sizes, {"task": posed.kind, **record}, posed.train.__len__
     )
-
-
-def feature_width(graph: Any) -> int:
-    """Of a graph, a store, or a typed graph's labelled nodes. 0 if there are no features."""
-    if hasattr(graph, "num_features"):
-        return graph.num_features
-    shape = graph.shape("x") if hasattr(graph, "shape") else getattr(graph.x, "shape", None)
-    return shape[-1] if shape else 0
 
 
 def node_digest(graph: Any) -> str:

@@ -63,6 +63,7 @@ def load(
     with blaming(path, *(Path(file).expanduser() for file in files if file)):
         reader, path = _find_reader(path)
         chosen.check_only(reader.OPTIONS, reader.DESCRIPTION)
+        chosen = chosen.following(reader.OPTIONS)
         graph = reader.read(path, chosen)
         if isinstance(graph, TypedGraph):
             if chosen.undirected:

@@ -2,34 +2,43 @@
 
 import resource
 from pathlib import Path
+from typing import NamedTuple
 
 from nearhop.errors import NearhopError
 
 NODE_BYTES = 32  # An id, degrees and offsets in both directions: the least that any use takes.
 EDGE_BYTES = 64  # The peak of making an edge undirected.
 _ALWAYS_FITS = 1 << 26
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _STREAM = (
     "check that size, or use a larger machine, or save the graph as an .npz with edge_index, "
     "which `nearhop prepare` streams into a store on disk"
 )
 
 
-def free_bytes() -> int:
-    """What the machine has free, within the limits of the container and of this process."""
+class Memory(NamedTuple):
+    """In bytes."""
+
+    total: int
+    free: int
+
+
+def host_memory() -> Memory:
+    """Within the limits of the container and of this process."""
     import psutil
 
-    used = psutil.Process().memory_info()
-    free = [psutil.virtual_memory().available]
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdecimal():
-        free.append(int(limit) - used.rss)
-    if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        free.append(address_space - used.vms)
-    return max(min(free), 0)
+    host, used = psutil.virtual_memory(), psutil.Process().memory_info()
+    texts = (path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists())
+    limits = [(int(text), used.rss) for text in texts if text.isdecimal()]
+    for kind, taken in ((resource.RLIMIT_DATA, used.rss), (resource.RLIMIT_AS, used.vms)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append((limit, taken))
+    free = min([host.available, *(limit - taken for limit, taken in limits)])
+    return Memory(min([host.total, *(limit for limit, _ in limits)]), max(free, 0))
 
 
 def check_fits(what: str, size: float, remedy: str = _STREAM) -> None:
-    if size > _ALWAYS_FITS and size > (free := free_bytes()):
+    if size > _ALWAYS_FITS and size > (free := host_memory().free):
         raise NearhopError(
             f"{what} would take about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
             f"is free; {remedy}"

@@ -1,8 +1,8 @@
 """The choices that say how to read a graph, where its files leave them open."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from nearhop.errors import NearhopError
@@ -12,20 +12,26 @@ Column = str | int
 
 LABEL_TYPES = ("classes", "values")
 DECIMALS = ("point", "comma")
+_LASTING = ("undirected", "sender", "receiver", "weight", "id", "fill")
 JSON_FILE = r".*\.json(\.(gz|bz2|zst))?"
 
 
 @dataclass(frozen=True)
 class Like:
-    """The features of a graph that a model was trained on, which another must have too."""
+    """The graph that a model was trained on, whose features another must have too.
+
+    Attributes:
+        options: How it was read, which holds for another wherever that has the choice.
+    """
 
     columns: tuple[str, ...] | None
     width: int
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Options:
-    """None leaves a choice to the format and the content. docs/data.md describes each."""
+    """None leaves a choice to the format and the content. docs/your-graph.md describes each."""
 
     nodes: Any = None
     id: Column | None = None
@@ -53,6 +59,12 @@ class Options:
                 shown = " or ".join(str(choice).lower() for choice in choices)
                 raise NearhopError(f"data.{key} is {value!r}; choose {shown}")
 
+    def following(self, taken: Collection[str]) -> "Options":
+        """With the open choices, among those `taken` by a format, made as for the graph `like`."""
+        earlier = self.like.options if self.like else {}
+        lasting = (key for key in _LASTING if key in (*taken, "undirected"))
+        return replace(self, **{k: earlier.get(k) for k in lasting if getattr(self, k) is None})
+
     def check_only(self, taken: Collection[str], kind: str) -> None:
         """Refuse a choice that a format does not have. Any graph can be made undirected."""
         for key in KEYS:
@@ -60,7 +72,7 @@ class Options:
                 raise NearhopError(f"data.{key} does not apply to {kind}; leave it out")
 
 
-KEYS = tuple(field.name for field in fields(Options) if field.name != "like")
+KEYS = tuple(each.name for each in fields(Options) if each.name != "like")
 
 
 def names_json(features: Any) -> bool:

@@ -1,5 +1,7 @@
-"""A table with a row for each node: its id, its predicted class, and any further numbers."""
+"""A table of predictions, written a piece at a time as CSV or Parquet."""
 
+import csv
+import io
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,14 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from nearhop.data.atomic import atomic_file
+from nearhop.data.csv_text import inert
 from nearhop.errors import NearhopError
 
 _PIECE_VALUES = 2**21
 _THREADS = min(os.cpu_count() or 1, 8)
 
+Columns = Callable[[slice], dict[str, Any]]
+"""A range of rows -> their part of each column, by name, as NumPy's or PyArrow's arrays."""
 Piece = Callable[[int], Any]
 
 
@@ -29,46 +32,32 @@ def check_destination(path: Path) -> None:
         raise _TrialOver
 
 
-def write_predictions(
-    path: Path,
-    scores: np.ndarray,
-    prefix: str = "",
-    values: Callable[[slice], np.ndarray] | None = None,
-) -> None:
-    """Write CSV or Parquet, by the suffix. The file appears whole or not at all.
-
-    Args:
-        scores: A row for each node, whose largest column is its `prediction`.
-        values: For a range of nodes, a matrix that fills the columns `PREFIX_0`, `PREFIX_1`, ...
-    """
+def write_predictions(path: Path, rows: int, columns: Columns) -> None:
+    """Write CSV or Parquet, by the suffix. The file appears whole or not at all."""
     import pyarrow
 
-    def further(rows: slice) -> np.ndarray:
-        found = np.empty((0, 0)) if values is None else values(rows)
-        return np.ascontiguousarray(found.T, np.result_type(found.dtype, np.float32))
-
-    names = ["id", "prediction", *(f"{prefix}_{i}" for i in range(len(further(slice(0, 1)))))]
-    step = max(_PIECE_VALUES // len(names), 1)
+    step = max(_PIECE_VALUES // len(columns(slice(0, min(rows, 1)))), 1)
 
     def piece(start: int) -> pyarrow.Table:
-        rows = slice(start, start + step)
-        predictions = scores[rows].argmax(1)
-        ids = np.arange(start, start + len(predictions))
-        return pyarrow.table([ids, predictions, *further(rows)], names)
+        return pyarrow.table(columns(slice(start, min(start + step, rows))))
 
     write = _writer(path)
     with atomic_file(path) as new, new.open("wb") as file:
-        write(file, piece, range(0, max(len(scores), 1), step))
+        write(file, piece, range(0, max(rows, 1), step))
 
 
 def _write_csv(file: BinaryIO, piece: Piece, starts: Sequence[int]) -> None:
-    from pyarrow import BufferOutputStream, csv
+    import pyarrow
+    from pyarrow.csv import WriteOptions, write_csv
 
     def text(start: int) -> Any:
-        options = csv.WriteOptions(
-            include_header=start == 0, batch_size=8192, quoting_header="none"
-        )
-        csv.write_csv(piece(start), sink := BufferOutputStream(), options)
+        table, sink = piece(start), pyarrow.BufferOutputStream()
+        if start == 0:  # PyArrow would quote every name.
+            csv.writer(header := io.StringIO(), lineterminator="\n").writerow(table.column_names)
+            sink.write(header.getvalue().encode())
+        cells = [inert(c) if c.type == pyarrow.string() else c for c in table.columns]
+        options = WriteOptions(include_header=False, batch_size=8192)
+        write_csv(pyarrow.table(cells, table.column_names), sink, options)
         return sink.getvalue()
 
     # Turning numbers into digits takes far longer than writing them. Few pieces wait in memory.

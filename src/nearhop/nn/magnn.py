@@ -44,7 +44,8 @@ class MAGNNConv(MetapathAttention):
         def encode(tiles: jax.Array, positions: jax.Array) -> Any:
             (real, imaginary), c, s = jnp.split(tiles, 2, axis=2), cos[positions], sin[positions]
             turned = jnp.concatenate([real * c - imaginary * s, real * s + imaginary * c], 2)
-            return matmul(turned, a_src[metapaths][positions]), self.split_heads(turned)
+            values = self.split_heads(turned)
+            return (values * a_src[metapaths][positions, None]).sum(-1), values
 
         with jax.named_scope("neighbour_aggregation"):
             src = stems.pairs.through(x, encode, "neighbour_aggregation")

@@ -11,7 +11,8 @@ import numpy as np
 from nearhop.errors import NearhopError
 from nearhop.graph.typed_blocks import MetapathBlock, entry_key
 from nearhop.kernels.dense import matmul
-from nearhop.nn.dropout import draw_salt, keep_mask
+from nearhop.nn.dropout import draw_salt
+from nearhop.nn.hashing import mix
 from nearhop.nn.linear import Linear, glorot
 from nearhop.nn.rgcn import glorot_each
 
@@ -32,26 +33,25 @@ class MetapathAttention(nn.Module):
     negative_slope: float = 0.2
 
     def vectors(self, name: str, block: MetapathBlock, width: int) -> jax.Array:
-        """A new parameter with a vector for each metapath and head, as (metapaths, width, heads).
-
-        Each head's vector is in a column of its own: a product beats a sum over each head.
-        """
+        """A new parameter of shape (metapaths, heads, width / heads)."""
         if width % self.heads:
             raise NearhopError(
                 f"{self.heads} heads cannot share {width} columns equally; hidden is the total "
                 "over the heads, so make it a multiple of heads"
             )
         shape = block.num_metapaths, self.heads, width // self.heads
-        spread = (
-            self.param(name, glorot_each, shape)[..., None]
-            * np.eye(self.heads, dtype=bool)[:, None]
-        )
-        return spread.reshape(block.num_metapaths, width, self.heads)
+        return self.param(name, glorot_each, shape)
 
     def terms(self, x: jax.Array, vectors: jax.Array) -> jax.Array:
-        """`x @ vectors[m]` for each metapath in turn, from one product."""
-        product = matmul(x, vectors.swapaxes(0, 1).reshape(x.shape[1], -1))
-        return product.reshape(len(x), -1, self.heads).swapaxes(0, 1).reshape(-1, self.heads)
+        """Each head's columns of `x` times its vector, for each metapath in turn."""
+        # Each vector in a column of its own: a product beats a sum over each head.
+        spread = (
+            vectors.transpose(1, 2, 0)[..., None] * np.eye(self.heads, dtype=bool)[:, None, None]
+        )
+        product = matmul(x, spread.reshape(x.shape[1], -1))
+        # The barrier keeps XLA from fusing the transposition into a slow product.
+        product = jax.lax.optimization_barrier(product).reshape(len(x), -1, self.heads)
+        return product.swapaxes(0, 1).reshape(-1, self.heads)
 
     def split_heads(self, x: jax.Array) -> jax.Array:
         return x.reshape(*x.shape[:-1], self.heads, -1)
@@ -61,23 +61,27 @@ class MetapathAttention(nn.Module):
 
         The receivers' values may be None.
         """
-        salt = draw_salt(self) if train and self.dropout else None
-        heads, rate, slope = self.heads, self.dropout, self.negative_slope
+        count, rate, slope = block.num_metapaths, self.dropout, self.negative_slope
+        draws: Any = None, None
+        if train and rate:
+            # With its ends hashed beforehand, an edge mixes once and fetches no data of its own.
+            salt, columns = draw_salt(self), jnp.arange(count * self.heads).reshape(count, 1, -1)
+            keys = block.keys[:, None], entry_key(block.receiver_ids[:, None], columns)
+            src_bits, dst_bits = (mix(mix(key.astype(np.uint32)) ^ salt) for key in keys)
+            draws = mix(src_bits), dst_bits.reshape(-1, self.heads)
 
         def message(src: Any, dst: Any, _: None) -> tuple[jax.Array, jax.Array]:
             values = src[1] if dst[1] is None else src[1] + dst[1]
-            if salt is not None:
-                # The two ends name the edge, which then has no data of its own to fetch.
-                keep = keep_mask(salt, entry_key(src[2], dst[2]), heads, rate)
+            if src[2] is not None:
+                keep = mix(src[2] + dst[2]) >= np.uint32(rate * 2**32)
                 values *= jnp.where(keep, 1 / (1 - rate), 0)[:, None]
             return nn.leaky_relu(src[0] + dst[0], slope), values
 
-        count = block.num_metapaths
-        keys = (block.receiver_ids * count + jnp.arange(count)[:, None]).ravel()
-        z = block.edges.propagate(message, (*src, block.keys), (*dst, keys), None, "softmax")
+        z = block.edges.propagate(message, (*src, draws[0]), (*dst, draws[1]), None, "softmax")
         with jax.named_scope("semantic_aggregation"):
             z = self.activation(z.reshape(len(z), -1))
             query = self.param("query", glorot, (z.shape[1], 1))
             scores = matmul(jnp.tanh(Linear(z.shape[1], name="key")(z)), query)
             weights = nn.softmax(block.mean_over_nodes(scores.reshape(count, -1).T))
-            return (weights[:, None, None] * z.reshape(count, block.num_receivers, -1)).sum(0)
+            # As a product, this is ten times as fast on a CPU as a sum over the first axis.
+            return matmul(weights, z.reshape(count, -1)).reshape(block.num_receivers, -1)

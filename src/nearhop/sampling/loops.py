@@ -107,3 +107,12 @@ def transpose(
             at = starts[senders[slot] + 1]
             starts[senders[slot] + 1] = at + 1
             receivers[at], edges[at] = receiver, first_edge + slot
+
+
+@_compiled
+def spread(offsets: np.ndarray, senders: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    """Add each row's value to the sums of its senders. Rows of value 0 are not read."""
+    for row in range(len(values)):
+        if value := values[row]:
+            for slot in range(offsets[row], offsets[row + 1]):
+                sums[senders[slot]] += value

@@ -63,11 +63,7 @@ class Sampler:
         places = np.full(graph.num_nodes, -1, np.int32) if places is None else places
         nodes, hops = _extended(np.empty(0, np.int32), seeds.reshape(-1), places), []
         for count, hop_key in zip(fanout, keys, strict=True):
-            spans = np.empty((len(nodes), 2), np.int64)
-            offsets = np.empty(len(nodes) + 1, np.int64)
-            loops.locate(graph.offsets, nodes, int(count), spans, offsets)
-            slots = np.empty(offsets[-1], np.int64)
-            loops.draw(spans, offsets, graph.node_ids.take(nodes, mode="clip"), hop_key, slots)
+            offsets, slots = self.draw(nodes, count, hop_key)
             senders, edge_ids = (
                 a.take(slots, mode="clip") for a in (graph.senders, graph.edge_ids)
             )
@@ -76,6 +72,22 @@ class Sampler:
         places[nodes] = -1
         self._own.places = places
         return Sample(nodes, seeds, tuple(hops))
+
+    def draw(
+        self, rows: np.ndarray, fanout: int = -1, key: int = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One hop from valid int32 `rows`, not renumbered: `Hop.offsets` and `Hop.slots`."""
+        spans, offsets = np.empty((len(rows), 2), np.int64), np.empty(len(rows) + 1, np.int64)
+        loops.locate(self.topology.offsets, rows, int(fanout), spans, offsets)
+        slots, ids = np.empty(offsets[-1], np.int64), self.topology.node_ids.take(rows, mode="clip")
+        loops.draw(spans, offsets, ids, np.uint64(key), slots)
+        return offsets, slots
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """For each row, the sum of `values` over the receivers of the edges that it sends."""
+        sums = np.zeros(self.topology.num_nodes)
+        loops.spread(*self.topology[:2], values.astype(np.float64), sums)
+        return sums
 
     def _checked(self, seeds: np.ndarray) -> np.ndarray:
         seeds, nodes = np.asarray(seeds), self.topology.num_nodes

@@ -14,17 +14,19 @@ from nearhop.data.store import Store
 from nearhop.data.transforms import normalize_rows
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
+from nearhop.graph.typed import TypedGraph
 from nearhop.graph.validation import check_count, check_graph, check_rows
 from nearhop.kernels.sweep import check_kernel
-from nearhop.nn import models
-from nearhop.training.batch import Batch, node_outputs, whole_graph
-from nearhop.training.layer_calls import LayerCall, layer_calls, watch_layers
+from nearhop.training.batch import Batch, whole_graph
+from nearhop.training.layer_calls import watch_layers
 from nearhop.training.layerwise import run_layers
-from nearhop.training.windows import ROW_COST, shared_array, windows_of
+from nearhop.training.separable import has_layer, probe_of, separable_layers
+from nearhop.training.tasks.posing import with_learnt_features
+from nearhop.training.tasks.regression import in_units
+from nearhop.training.windows import shared_array, windows_of
 
 CHUNK = 2**22
 _PIECE_BYTES = 2**23
-_PROBE_NODES, _PROBE_EDGES = 23, 67
 _STREAMED = {"offsets", "senders", "weights", "edges", "x"}
 
 
@@ -46,7 +48,7 @@ class Inference:
 def infer(
     model: nn.Module,
     variables: Any,
-    graph: Graph | Store,
+    graph: Graph | TypedGraph | Store,
     *,
     embeddings: bool = False,
     normalize: bool = False,
@@ -57,7 +59,8 @@ def infer(
     """Evaluate `model` at every node. Outputs that are not finite are an error.
 
     A model that only chains calls of its method `layer(i, x, block, ...)` runs layer by layer, on
-    one chunk of the edges at a time. Any other needs the whole graph in memory.
+    one chunk of the edges at a time. Any other needs the whole graph in memory, and so
+    does a typed graph, which gives a row for each node of its target type.
 
     Args:
         embeddings: Also return the last layer's input. The model must have `layer`.
@@ -67,11 +70,15 @@ def infer(
     """
     check_kernel(kernel)
     check_count("chunk", chunk)
-    if embeddings and not _has_layer(model):
+    if isinstance(graph, TypedGraph):
+        return _typed(model, variables, graph, embeddings or normalize, kernel, on_note)
+    model, graph = with_learnt_features(model, variables, graph)
+    if embeddings and not has_layer(model):
         raise _no_embeddings(model)
     _check_source(graph)
     try:
-        layers, obstacle = _separable_layers(model, variables, _probe(graph, normalize), kernel)
+        probe = normalize_rows(probe_of(graph)) if normalize else probe_of(graph)
+        layers, obstacle = separable_layers(model, variables, probe, kernel)
         if layers:
             windows = windows_of(graph, chunk, kernel)
             plural = "s" * (len(windows) > 1)
@@ -89,11 +96,24 @@ def infer(
             "give features of the widths that the model was trained on"
         ) from error
     _check_finite(outputs)
-    return Inference(outputs, kept, (note,))
+    return Inference(in_units(outputs, variables), kept, (note,))
 
 
-def _has_layer(model: nn.Module) -> bool:
-    return callable(getattr(type(model), "layer", None))
+def _typed(
+    model: nn.Module,
+    variables: Any,
+    graph: TypedGraph,
+    more: bool,
+    kernel: str,
+    on_note: Callable[[str], None],
+) -> Inference:
+    from nearhop.training.typed import typed_outputs
+
+    if more:
+        raise NearhopError("embeddings and normalize do not apply to a typed graph; leave them out")
+    on_note(note := f"Evaluated the model on the whole graph at once, for each {graph.target}.")
+    _check_finite(outputs := typed_outputs(model, variables, graph, kernel=kernel))
+    return Inference(in_units(outputs, variables), None, (note,))
 
 
 def _no_embeddings(model: nn.Module) -> NearhopError:
@@ -115,53 +135,6 @@ def _check_source(graph: Graph | Store) -> None:
         check_graph(graph)
     else:  # The large arrays are verified as they are read.
         graph.verify(*(name for name in graph.manifest.files if name not in _STREAMED))
-
-
-def _separable_layers(
-    model: nn.Module, variables: Any, probe: Graph, kernel: str
-) -> tuple[list[LayerCall], str]:
-    """The model's layers if they can run on windows, or else none, and why."""
-    if not _has_layer(model):
-        return [], "it has no method `layer`"
-    batch = whole_graph(model, probe, kernel)
-    if type(model).__module__ == models.__name__:  # These are tested, and a trial must compile.
-        return layer_calls(model, variables, batch), ""
-    try:
-        if not (layers := layer_calls(model, variables, batch)):
-            return [], "its `__call__` does more than pass each `layer`'s result to the next"
-        windows = windows_of(probe, (_PROBE_EDGES + ROW_COST * _PROBE_NODES) // 3, kernel)
-        found, _ = run_layers(layers, variables, lambda: probe.x, windows)
-        expected = np.asarray(node_outputs(model, variables, probe, kernel=kernel))
-    # A user's layer may fail in any way. If chunks are not the cause, the whole run will too.
-    except Exception as error:
-        cause = str(error).partition("\n")[0].partition(";")[0].rstrip(".")
-        return [], f"its `layer` cannot run on a chunk of rows: {cause}"
-    error_size, size = (np.linalg.norm(np.float64(a)) for a in (found - expected, expected))
-    if error_size <= 1e-4 * size:
-        return layers, ""
-    return [], "its `layer` gave other results on chunks of a small trial graph"
-
-
-def _probe(graph: Graph | Store, normalize: bool) -> Graph:
-    """A small random graph with the first rows of this one's data."""
-
-    def sample(name: str, rows: int) -> Any:
-        if isinstance(graph, Graph):
-            data = getattr(graph, name)
-        else:
-            data = graph.read(name, 0, rows) if name in graph else None
-        return jax.tree.map(lambda a: np.resize(a[:rows], (rows, *a.shape[1:])), data)
-
-    ends = np.random.default_rng(0).integers(_PROBE_NODES, size=(2, _PROBE_EDGES))
-    probe = Graph(
-        ends[0],
-        ends[1],
-        _PROBE_NODES,
-        x=sample("x", _PROBE_NODES),
-        edges=sample("edges", _PROBE_EDGES),
-        weights=jax.tree.map(np.abs, sample("weights", _PROBE_EDGES)),
-    )
-    return normalize_rows(probe) if normalize else probe
 
 
 def _features(graph: Graph | Store, normalize: bool) -> Any:

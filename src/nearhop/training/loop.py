@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -34,7 +34,6 @@ class Trainer:
         kept: For "training" and for "evaluation".
         notes: What was chosen, a sentence each.
         measured: What else to record of the epochs so far, such as bytes moved, by name.
-        programs: The programs compiled so far.
         close: Ends whatever runs beside the epochs.
         restart: Seed -> its initial state, if the trainer can serve a run with any seed.
     """
@@ -46,7 +45,6 @@ class Trainer:
     kept: Mapping[str, Kept] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     measured: Callable[[], dict[str, Any]] = dict
-    programs: Callable[[], Sequence[jax.stages.Compiled]] = tuple
     close: Callable[[], None] = lambda: None
     restart: Callable[[int], State] | None = None
 

@@ -65,15 +65,3 @@ class Task(Protocol):
         """A row for each example, which depends on no other example."""
 
     def score(self, predictions: np.ndarray) -> Scores: ...
-
-
-def pose(model: Any, graph: Any, task: Any, loss: Loss | None, kernel: str) -> Any:
-    from nearhop.training.tasks import posing
-
-    return posing.pose(model, graph, task, loss)
-
-
-def node_classification(graph: Any, loss: Loss | None = None) -> Any:
-    from nearhop.training.tasks import Nodes
-
-    return Nodes().on(graph, loss)

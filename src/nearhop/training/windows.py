@@ -1,8 +1,7 @@
 """A graph or a store as blocks of one shape, each holding the edges into a range of rows."""
 
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -10,7 +9,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from nearhop.data.aligned import aligned_empty
 from nearhop.data.store import EdgeRange, Store
+from nearhop.data.store.facts import sender_facts
 from nearhop.errors import PartialBlockError
 from nearhop.graph.graph import Graph
 from nearhop.kernels.adjacency import Adjacency
@@ -20,7 +21,6 @@ from nearhop.kernels.senders import Senders, count_senders
 
 ROW_COST = 16
 """In the size of a chunk, a row counts as this many edges, since it has a layer's whole width."""
-_ALIGNMENT = 64
 
 
 @jax.tree_util.register_dataclass
@@ -107,23 +107,33 @@ class Windows:
 def windows_of(source: Graph | Store, size: int, kernel: str) -> Windows:
     """Cut a valid graph into chunks of about `size` edges and rows. No row is divided."""
     offsets, senders, read = _of_graph(source) if isinstance(source, Graph) else _of_store(source)
-    work = offsets + ROW_COST * np.arange(len(offsets), dtype=np.int64)
-    shares = np.linspace(0, work[-1], -(-work[-1] // size) + 1)[1:-1].astype(np.int64)
-    ends = np.unique(np.append(np.searchsorted(work, shares), source.num_nodes))
-    bounds = np.append(0, ends)
+    node_ids = senders.ids if isinstance(source, Store) and "node_ids" in source else None
+    return replace(windows_over(offsets, senders, read, size, kernel), node_ids=node_ids)
+
+
+def windows_over(
+    offsets: np.ndarray,
+    senders: Senders,
+    read: Callable[[int, int], EdgeRange],
+    size: int,
+    kernel: str,
+) -> Windows:
+    """The windows of receivers that are the first of `senders`, and have these `offsets`."""
+    bounds = chunk_bounds(offsets + ROW_COST * np.arange(len(offsets), dtype=np.int64), size)
     rows, capacity = int(np.diff(bounds).max()), int(np.diff(offsets[bounds]).max())
     frame = Frame(senders, *(np.arange(n, dtype=np.int32) for n in (rows, capacity + PADDING)))
-    node_ids = senders.ids if isinstance(source, Store) and "node_ids" in source else None
-    return Windows(jax.device_put(frame), bounds, capacity, read, node_ids, kernel)
+    return Windows(jax.device_put(frame), bounds, capacity, read, None, kernel)
+
+
+def chunk_bounds(work: np.ndarray, size: int) -> np.ndarray:
+    """Where chunks of about `size` start, and the last ends. `work[i]` is that before row i."""
+    shares = np.linspace(0, work[-1], -(-work[-1] // size) + 1)[1:-1].astype(np.int64)
+    return np.append(0, np.unique(np.append(np.searchsorted(work, shares), len(work) - 1)))
 
 
 def shared_array(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An empty array, aligned so that JAX on a CPU reads it in place and makes no copy."""
-    dtype = jax.dtypes.canonicalize_dtype(dtype)
-    size = math.prod(shape) * dtype.itemsize
-    data = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -data.ctypes.data % _ALIGNMENT
-    return data[start : start + size].view(dtype).reshape(shape)
+    """An empty array that JAX on a CPU reads in place."""
+    return aligned_empty(shape, jax.dtypes.canonicalize_dtype(dtype))
 
 
 def _padded(array: np.ndarray, rows: int) -> np.ndarray:
@@ -149,10 +159,5 @@ def _of_graph(graph: Graph) -> tuple[np.ndarray, Senders, Callable[[int, int], E
 
 
 def _of_store(store: Store) -> tuple[np.ndarray, Senders, Callable[[int, int], EdgeRange]]:
-    offsets, loops = store.read("offsets"), store.read("self_loops")
-    ids = store.read("node_ids") if "node_ids" in store else np.arange(len(loops), dtype=np.int32)
-    if "weights" in store:
-        facts = Senders(ids, store.read("in_weight"), store.read("loop_weight"), loops > 0)
-        return offsets, facts.checked(), store.read_edges
-    degrees = np.diff(offsets).astype(np.float32)
-    return offsets, Senders(ids, degrees, loops.astype(np.float32), loops > 0), store.read_edges
+    offsets = store.read("offsets")
+    return offsets, sender_facts(store, offsets), store.read_edges

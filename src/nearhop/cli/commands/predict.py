@@ -4,6 +4,8 @@ examples:
   nearhop predict run=outputs/RUN out=predictions.csv          the graph it was trained on
   nearhop predict run=outputs/RUN data.path=store out=new.csv  another with the same features
   nearhop predict run=outputs/RUN columns=embeddings out=embeddings.parquet
+  nearhop predict run=outputs/LINKS top=5 out=best.csv         each node's best new links
+  nearhop predict run=outputs/LINKS pairs=pairs.csv out=scores.csv
 """
 
 import os
@@ -11,19 +13,21 @@ import time
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from nearhop.cli import process
-from nearhop.cli.graphs import DataConfig, anchored, load_graph
+from nearhop.cli import graphs, process
+from nearhop.cli.graphs import DataConfig, anchored
 from nearhop.cli.job import Job
 from nearhop.cli.run_folder import SavedRun, open_run
-from nearhop.cli.typed import Text, one_of, whole
+from nearhop.cli.tasks import node_digest, own_ids
+from nearhop.cli.typed import TEXT, Text, one_of, whole
 from nearhop.errors import NearhopError
 
 if TYPE_CHECKING:
-    from nearhop.data.store import Store
-    from nearhop.graph.graph import Graph
+    from nearhop.data.prediction_table import Columns
     from nearhop.training.inference import Inference
+
+_TOP = 10
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,9 @@ class Config:
     run: Text
     out: Text
     data: DataChoice
-    columns: Annotated[str, one_of("probabilities", "outputs", "embeddings", "none")]
+    columns: Annotated[str, one_of("auto", "probabilities", "outputs", "embeddings", "none")]
+    pairs: Annotated[str | None, TEXT.or_null()]
+    top: Annotated[int | None, whole(1, bits=14).or_null()]
     kernel: Annotated[str, one_of("auto", "xla", "jit")]
     chunk: Annotated[int, whole(1, bits=30)]
 
@@ -49,15 +55,18 @@ def run(config: Config, job: Job) -> None:
     started, say = time.perf_counter(), partial(print, flush=True)
     process.import_for_good("nearhop.training")
     process.cache_compiled_programs()
-    from nearhop.data.prediction_table import check_destination
+    from nearhop.data.prediction_table import check_destination, write_predictions
     from nearhop.training.inference import infer
 
-    saved = _open_one_run(job.path(config.run))
+    saved = _open_one_run(folder := job.path(config.run))
+    task = saved.result.get("task", "classification")
+    config = _settled(config, task)
     data = _chosen_data(config.data, saved.data, job)
-    out = job.path(config.out)
-    _check_not_an_input(out, data, saved.data)
+    out, listed = job.path(config.out), config.pairs and job.path(config.pairs)
+    _check_not_an_input(out, *data.inputs, *saved.data.inputs, listed, folder / graphs.SPLIT)
     check_destination(out)
-    graph = _open_graph(data, saved.features)
+    graph = _open_graph(data, saved, folder)
+    pairs = _read_pairs(listed, graph) if listed else None
     say(f"{data.source}: {graph.num_nodes:,} nodes, {graph.num_edges:,} edges")
     for note in (*graph.notes, *["Applied data.normalize to the features."] * data.normalize):
         say(note)
@@ -67,14 +76,18 @@ def run(config: Config, job: Job) -> None:
         saved.model,
         saved.variables,
         graph,
-        embeddings=config.columns == "embeddings",
+        embeddings=config.columns == "embeddings" and task != "link",
         normalize=data.normalize,
         chunk=config.chunk,
         kernel=config.kernel,
         on_note=say,
     )
     inferred = time.perf_counter()
-    _write(out, result, config.columns)
+    if task == "link":
+        columns = _of_links(config, result, graph, pairs)
+    else:
+        columns = _of_nodes(config, task, result, graph, graphs.class_names(folder))
+    write_predictions(out, len(result.outputs if pairs is None else pairs), columns)
     ended, peak = time.perf_counter(), process.peak_memory_mb()
     say(
         f"{inferred - opened:,.1f} s to infer, {ended - inferred:,.1f} s to write, "
@@ -96,11 +109,27 @@ def _open_one_run(folder: Path) -> SavedRun:
     return open_run(folder)
 
 
+def _settled(config: Config, task: str) -> Config:
+    """With `columns=auto` chosen. Refuses the keys that mean nothing for the run's task."""
+    for key in ("pairs", "top"):
+        if task != "link" and getattr(config, key) is not None:
+            raise NearhopError(f"{key} is for a run that was trained with task=link; leave it out")
+    if config.pairs and (config.top or config.columns == "embeddings"):
+        key = "top" if config.top else "columns=embeddings"
+        raise NearhopError(
+            f"{key} gives a row for each node, and pairs one for each pair; drop one"
+        )
+    if task == "regression" and config.columns == "probabilities":
+        raise NearhopError("a regression has no probabilities; leave columns out")
+    usual = "outputs" if task == "regression" else "probabilities"
+    return replace(config, columns=usual) if config.columns == "auto" else config
+
+
 def _chosen_data(choice: DataChoice, trained: DataConfig, job: Job) -> DataConfig:
     """The graph to read. Its features are treated as in training, unless the command says not."""
     data: DataConfig = choice
     if choice.name == "run" and choice.path is None:
-        data = replace(trained, root=choice.root or trained.root)
+        data = replace(trained, root=choice.root or trained.root, **choice.options)
     elif choice.name == "run":
         data = replace(choice, name="file")
     told = any(word.lstrip("+").startswith("data.normalize=") for word in job.overrides)
@@ -108,50 +137,56 @@ def _chosen_data(choice: DataChoice, trained: DataConfig, job: Job) -> DataConfi
     return anchored(replace(data, normalize=normalize), job)
 
 
-def _check_not_an_input(out: Path, *sources: DataConfig) -> None:
-    """A run's own files need no check, since none has a table's suffix."""
+def _check_not_an_input(out: Path, *places: str | Path | None) -> None:
     from nearhop.data.store import is_store
 
     target = Path(os.path.realpath(out))
-    for data in sources:
-        if place := data.path or (data.root and os.path.join(data.root, data.name)):
-            source = Path(os.path.realpath(place))
-            if target.is_relative_to(source) and (os.path.exists(target) or is_store(source)):
-                raise NearhopError(f"{out} would change the graph {place}; choose another out")
+    for place in filter(None, places):
+        source = Path(os.path.realpath(place))
+        if target.is_relative_to(source) and (os.path.exists(target) or is_store(source)):
+            raise NearhopError(f"{out} would change the input {place}; choose another out")
 
 
-def _open_graph(data: DataConfig, features: int) -> "Graph | Store":
+def _open_graph(data: DataConfig, saved: SavedRun, folder: Path) -> Any:
     """The graph before any preprocessing. A store stays on disk."""
-    from nearhop.data.store import is_store, open_store
-
-    graph: Graph | Store
-    if data.path and is_store(Path(data.path)):
-        graph = open_store(data.path)
-        shape = graph.shape("x")
-    else:
-        graph = load_graph(replace(data, normalize=False, train_fraction=None))
-        shape = getattr(graph.x, "shape", None)
-    if (found := shape[-1] if shape else "no") != features:
+    data = replace(data, normalize=False, train_fraction=None, split_seed=0)
+    if (graph := graphs.unchanged_store(data)) is None:
+        graph = graphs.load_graph(data, graphs.read_like(folder, saved.data))
+    if digest := saved.result.get("node_digest"):
+        if node_digest(graph) != digest:
+            raise NearhopError(
+                f"the run learnt an embedding for each node, and {data.source} has other nodes; "
+                "give a graph with the same ids in the same order, or train on this one"
+            )
+    elif (found := graphs.feature_width(graph)) != saved.features:
         raise NearhopError(
-            f"{data.source} has {found} features for each node, and the model was trained on a "
-            f"width of {features}; give a graph with the same features"
+            f"{data.source} has {found or 'no'} features for each node, and the model was trained "
+            f"on a width of {saved.features}; give a graph with the same features"
         )
     return graph
 
 
-def _write(out: Path, result: "Inference", columns: str) -> None:
-    import numpy as np
-    from scipy.special import softmax
+def _read_pairs(path: Path, graph: Any) -> Any:
+    from nearhop.data.tables.pairs import read_pairs
 
-    from nearhop.data.prediction_table import write_predictions
+    return read_pairs(path, own_ids(graph), graph.num_nodes)
 
-    outputs = result.outputs
-    write = partial(write_predictions, out, outputs)
-    if (embeddings := result.embeddings) is not None:
-        flat = embeddings.reshape(len(outputs), np.prod(embeddings.shape[1:], dtype=int))
-        write("embedding", flat.__getitem__)
-    elif columns == "probabilities":
-        # NumPy reduces short rows faster when the columns are contiguous.
-        write("probability", lambda rows: softmax(np.asfortranarray(outputs[rows], "f4"), axis=1))
-    else:
-        write("output", outputs.__getitem__ if columns == "outputs" else None)
+
+def _of_nodes(config: Config, task: str, result: "Inference", graph: Any, names: Any) -> "Columns":
+    from nearhop.cli.predictions import node_columns
+
+    ids = own_ids(graph)
+    return node_columns(task, result.outputs, ids, names, config.columns, result.embeddings)
+
+
+def _of_links(config: Config, result: "Inference", graph: Any, pairs: Any) -> "Columns":
+    from nearhop.cli.predictions import pair_columns, partner_columns
+    from nearhop.data.store import Store
+    from nearhop.training.tasks.best_links import best_links, pair_scores
+
+    outputs, ids = result.outputs, own_ids(graph)
+    if pairs is not None:
+        return pair_columns(pairs, pair_scores(outputs, pairs), ids, config.columns)
+    graph = graph.graph() if isinstance(graph, Store) else graph
+    best = best_links(outputs, graph, config.top or _TOP)
+    return partner_columns(*best, outputs, ids, config.columns)

@@ -82,7 +82,7 @@ def _posed(made: experiment.Experiment) -> tuple["Setup", Any]:
     from nearhop.data.store import Store
     from nearhop.graph.graph import Graph
     from nearhop.training.setup import Setup
-    from nearhop.training.task import pose
+    from nearhop.training.tasks.posing import pose
 
     config, given = made.config, made.keywords
     if not isinstance(made.graph, Graph | Store):

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 from nearhop.cli import hosts, process, run_folder
 from nearhop.cli.events import event_log
 from nearhop.cli.experiment import SCHEDULE, Config, Experiment, assemble, start_jax
+from nearhop.cli.graphs import save_reading
 from nearhop.cli.job import Job
 from nearhop.cli.progress import epoch_display
 from nearhop.cli.resuming import check_resumable
@@ -55,6 +56,7 @@ def run(config: Config, job: Job) -> float | None:
             return result["val_metric"]
         if first:
             run_folder.save_settings(job.folder, settings, data)
+            save_reading(job.folder, experiment.graph)
         print(*experiment.introduction(), sep="\n", flush=True)
 
         fitted, history = _fit(experiment, job, seedless, data, started, writes=first)

@@ -51,12 +51,12 @@ def read(path: Path, options: Options) -> Graph:
 
     table = read_table(edges, 2, options, ids)
     columns = end_columns(table, options)
-    fields["weights"], told = read_weights(table, columns, options)
     unknown = (
         f"the node {{}} is not in {(nodes or lists or edges).name}; correct it, or add it there, "
         "with a blank label if it has none"
     )
     (senders, receivers), ids = number_ends(table, columns, ids, unknown)
+    fields["weights"], told = read_weights(table, columns, options)
     del table
     if nodes:
         notes += _about_isolated(nodes, ids, senders, receivers)

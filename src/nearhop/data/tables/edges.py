@@ -35,6 +35,11 @@ def end_columns(table: Table, options: Options) -> list[int]:
     ends = [chosen[key] if key in chosen else next(rest) for key in ("sender", "receiver")]
     if ends[0] == ends[1]:
         raise NearhopError("data.sender and data.receiver are the same column; change one")
+    if not chosen and set(ends).intersection(table.named(_WEIGHTS)):
+        raise NearhopError(
+            f"{table.path}: its first columns, {table.titles(ends)}, are not the two ends of an "
+            "edge; name those with data.sender and data.receiver"
+        )
     named = [*table.named(SENDERS)[:1], *table.named(RECEIVERS)[:1]]
     if not chosen and len(named) == 2 and set(named) != set(ends):
         raise NearhopError(
@@ -52,7 +57,7 @@ def read_weights(
     column = _weight_column(table, others, options)
     weights, weighted = None, ""
     if column is not None:
-        [weights] = read_numbers(table, [column], options.decimal)
+        [weights] = read_numbers(table, [column], options.decimal, "set data.weight=false")
         problem = "{} is no weight; fill it in, or set data.weight=false"
         table.require(~np.isnan(weights), column, problem)
         weights, weighted = weights.astype(np.float32), f", with {table.title(column)} as weights"

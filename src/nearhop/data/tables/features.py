@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from nearhop.data.memory import check_fits, check_graph_fits
 from nearhop.data.options import Options, listed
-from nearhop.data.tables.ids import id_order
+from nearhop.data.tables.ids import id_order, places
 from nearhop.data.tables.numbers import is_numeric, read_numbers
 from nearhop.data.tables.streams import open_text, unpacked_size
 from nearhop.data.tables.table import Table
@@ -98,10 +98,10 @@ def from_json(path: Path, known: pa.Array | None, options: Options) -> tuple[Fea
     """
     keys, lists = _read_lists(path, options.encoding)
     known = keys.take(id_order(keys)) if known is None else known
-    rows = pc.index_in(keys, known).fill_null(-1).to_numpy()
+    rows = places(keys, known)
     for wrong, problem in (
         (rows < 0, "is not in the node table; add it there"),
-        (pc.index_in(keys, keys).to_numpy() != np.arange(len(keys)), "is listed twice; remove one"),
+        (places(keys, keys) != np.arange(len(keys)), "is listed twice; remove one"),
     ):
         if wrong.any():
             raise NearhopError(f"{path}: the node {keys[wrong.argmax()].as_py()!r} {problem}")
@@ -110,10 +110,10 @@ def from_json(path: Path, known: pa.Array | None, options: Options) -> tuple[Fea
     indexes = (values >= 0) & (values == np.round(values))
     if lengths.min() == lengths.max() and not (indexes.all() and _are_sets(lists)):
         width, what = int(lengths[0]), "as they stand"
-        places, entries = np.tile(np.arange(width), len(rows)), values
+        columns, entries = np.tile(np.arange(width), len(rows)), values
     elif indexes.all():
         width = max(int(values.max(initial=0)) + 1, options.like.width if options.like else 0)
-        places, entries, what = values, np.ones(1), "each 1 where a node lists it"
+        columns, entries, what = values, np.ones(1), "each 1 where a node lists it"
     else:
         key = keys[np.searchsorted(np.cumsum(lengths), indexes.argmin(), "right")].as_py()
         raise NearhopError(
@@ -122,7 +122,7 @@ def from_json(path: Path, known: pa.Array | None, options: Options) -> tuple[Fea
         )
     check_graph_fits(len(known), 0, width)
     x = np.zeros((len(known), width), np.float32)
-    x[np.repeat(rows, lengths), places.astype(np.int64)] = entries
+    x[np.repeat(rows, lengths), columns.astype(np.int64)] = entries
     notes = [f"Read {width:,} features in {path.name}, {what}."]
     if absent := len(known) - len(keys):
         notes.append(f"{absent:,} nodes are not in {path.name}, and get zeros.")

@@ -1,4 +1,7 @@
-"""From the user's node ids to numbers from 0. Ids are compared as text, so 007 is not 7."""
+"""From the user's node ids to numbers from 0. Ids are compared as text, so 007 is not 7.
+
+An accented letter is the same whether it is stored as one character or, as macOS does, as two.
+"""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearhop.data.tables.dictionary import dictionary_encode
 from nearhop.data.tables.table import Table, matches
 
 _INTEGER = r"0|-?[1-9]\d{0,17}"  # What int64 gives back letter for letter.
@@ -19,18 +23,16 @@ def encode(table: Table, column: int) -> tuple[np.ndarray, pa.Array]:
 
     Only the list is cleaned, which is far shorter. It may therefore hold a value twice.
     """
-    values = table.columns[column]
     table.text(column, 1)  # It refuses a type that has no text.
-    encoded = pc.dictionary_encode(values, "encode")
-    codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
-    return codes, table.as_text(encoded.chunks[-1].dictionary, column)
+    codes, values = dictionary_encode(table.columns[column])
+    return codes, table.as_text(values, column)
 
 
 def distinct_ids(table: Table, column: int) -> pa.Array:
     """A node table's ids, by row."""
     codes, ids = _encode_ids(table, column)
     ids = ids.take(codes)
-    first = pc.index_in(ids, ids).to_numpy()
+    first = places(ids, ids)
     if (repeats := np.flatnonzero(first != np.arange(len(ids)))).size:
         raise table.fault(
             repeats[0],
@@ -53,13 +55,10 @@ def number_ends(
     with ThreadPoolExecutor(len(columns)) as pool:
         codes, lists = zip(*pool.map(partial(_encode_ids, table), columns), strict=True)
         if known is None:
-            merged = pa.concat_arrays(lists).dictionary_encode()
-            order = id_order(merged.dictionary)
-            rank = np.empty(len(order), np.int32)
-            rank[order] = np.arange(len(order))
-            known, numbers = merged.dictionary.take(order), rank[merged.indices.to_numpy()]
+            _check_spelt_alike(table, columns, lists)
+            numbers, known = _sorted_numbers(pa.concat_arrays(lists))
         else:
-            numbers = pc.index_in(pa.concat_arrays(lists), known).fill_null(-1).to_numpy()
+            numbers = places(pa.concat_arrays(lists), known)
         tables = np.split(numbers, np.cumsum([len(ids) for ids in lists[:-1]]))
         ends = list(pool.map(np.take, tables, codes))
     if numbers.min() < 0:
@@ -71,14 +70,19 @@ def number_ends(
     return ends, known
 
 
+def places(ids: pa.Array, among: pa.Array) -> np.ndarray:
+    """Where each id first stands `among` the others, or -1."""
+    return pc.index_in(_composed(ids), _composed(among)).fill_null(-1).to_numpy()
+
+
 def id_order(ids: pa.Array) -> np.ndarray:
     """The order by value if all are integers, and else by letters."""
-    return pc.sort_indices(ids.cast(pa.int64()) if _are_integers(ids) else ids).to_numpy()
+    return pc.sort_indices(ids.cast(pa.int64()) if _all_match(ids, _INTEGER) else ids).to_numpy()
 
 
 def as_node_ids(ids: pa.Array) -> np.ndarray | None:
     """The ids as `Graph.node_ids` holds them."""
-    if not _are_integers(ids):
+    if not _all_match(ids, _INTEGER):
         return ids.to_numpy(zero_copy_only=False)
     numbers = ids.cast(pa.int64()).to_numpy().copy()
     return None if (numbers == np.arange(len(numbers))).all() else numbers
@@ -96,5 +100,29 @@ def _encode_ids(table: Table, column: int) -> tuple[np.ndarray, pa.Array]:
     return codes, ids
 
 
-def _are_integers(ids: pa.Array) -> bool:
-    return all(matches(ids[:stop], _INTEGER).all() for stop in (1, None))
+def _sorted_numbers(ids: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Each id's number, and the distinct ids in order, spelt as they are given."""
+    codes, distinct = dictionary_encode(pa.chunked_array([_composed(ids)]))
+    order = id_order(distinct)
+    rank, spelling = np.empty((2, len(order)), np.int32)
+    rank[order], spelling[codes] = np.arange(len(order)), np.arange(len(codes))
+    return rank[codes], ids.take(spelling[order])
+
+
+def _check_spelt_alike(table: Table, columns: Sequence[int], lists: Sequence[pa.Array]) -> None:
+    """A column that has been floats in pandas has 7.0 where the other has 7."""
+    for column, ids, others in zip(columns, lists, lists[::-1], strict=True):
+        if _all_match(ids, rf"({_INTEGER})\.0") and _all_match(others, _INTEGER):
+            problem = (
+                "{} may be a node of its own, or the one that the other column writes without .0; "
+                "write both columns alike, or list the nodes in data.nodes"
+            )
+            raise table.fault(0, column, problem)
+
+
+def _composed(ids: pa.Array) -> pa.Array:
+    return ids if pc.all(pc.string_is_ascii(ids)).as_py() else pc.utf8_normalize(ids, "NFC")
+
+
+def _all_match(ids: pa.Array, pattern: str) -> bool:
+    return all(matches(ids[:stop], pattern).all() for stop in (1, None))

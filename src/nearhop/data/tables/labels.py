@@ -34,7 +34,8 @@ def read_labels(table: Table, columns: Sequence[int], options: Options) -> Label
     ):
         labels = _text_classes(table, columns[0], options)
     else:
-        values = np.stack(read_numbers(table, columns, options.decimal), axis=1)
+        remedy = "see data.unlabelled and data.label_type"
+        values = np.stack(read_numbers(table, columns, options.decimal, remedy), axis=1)
         labels = _from_numbers(table, columns, values, options)
     y = labels.y.reshape(len(labels.y), -1)
     unlabelled = (np.isnan(y) if y.dtype.kind == "f" else y < 0).all(axis=1).sum()

@@ -34,12 +34,18 @@ def is_numeric(table: Table, column: int) -> bool:
     return numbers > 0 and 2 * numbers >= len(text) - matches(text, MISSING).sum()
 
 
-def read_numbers(table: Table, columns: Sequence[int], decimal: str | None) -> list[np.ndarray]:
+def read_numbers(
+    table: Table,
+    columns: Sequence[int],
+    decimal: str | None,
+    remedy: str = "leave the column out with data.ignore",
+) -> list[np.ndarray]:
     """Each column as float64, with NaN where a value is missing.
 
     A cell such as 1,234 follows the other cells of its column, and then the other columns.
+    `remedy` is what to do about text, other than to correct it.
     """
-    readings = [_readings(table, column, decimal) for column in columns]
+    readings = [_readings(table, column, decimal, remedy) for column in columns]
     settled = {mark for found in readings if len(found) == 1 for mark in found}
     numbers = []
     for column, found in zip(columns, readings, strict=True):
@@ -49,15 +55,15 @@ def read_numbers(table: Table, columns: Sequence[int], decimal: str | None) -> l
                 [mark] = settled
             elif settled or matches(table.text(column), ".*,.*").any():
                 point, comma = (f"{found[each][differ.argmax()]:.15g}" for each in _MARKS)
-                remedy = "set data.decimal=point for the first, or comma for the second"
-                raise table.fault(differ.argmax(), column, f"{{}} is {point} or {comma}; {remedy}")
+                choice = "set data.decimal=point for the first, or comma for the second"
+                raise table.fault(differ.argmax(), column, f"{{}} is {point} or {comma}; {choice}")
         too_large = np.abs(found[mark]) > np.finfo(np.float32).max
         table.require(~too_large, column, "{} is not a finite float32; correct it")
         numbers.append(found[mark])
     return numbers
 
 
-def _readings(table: Table, column: int, decimal: str | None) -> dict[str, np.ndarray]:
+def _readings(table: Table, column: int, decimal: str | None, remedy: str) -> dict[str, np.ndarray]:
     """The column's values under each decimal mark that reads all of it, the point first."""
     values = table.columns[column]
     if _is_number(values.type):
@@ -76,7 +82,7 @@ def _readings(table: Table, column: int, decimal: str | None) -> dict[str, np.nd
         mark: matches(text, _pattern(mark)) | missing for mark in _MARKS if decimal in (None, mark)
     }
     if not any(fit.all() for fit in fits.values()):
-        problem = "{} is not a number; correct it, or leave the column out with data.ignore"
+        problem = f"{{}} is not a number; correct it, or {remedy}"
         table.require(max(fits.values(), key=np.sum), column, problem)
     text = pc.if_else(missing, "nan", text)
     return {mark: _convert(text, mark) for mark, fit in fits.items() if fit.all()}

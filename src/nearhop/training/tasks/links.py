@@ -13,6 +13,7 @@ from nearhop.data.store import Store
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
 from nearhop.graph.validation import check_count, check_graph
+from nearhop.nn.hashing import hashed_key
 from nearhop.training.task import Loss, Scores
 from nearhop.training.tasks.link_split import split_links
 from nearhop.training.tasks.metrics import of_ranking
@@ -123,7 +124,7 @@ class LinkPrediction:
         Now and then a negative is a neighbour by chance.
         """
         # The model's own streams fold in numbers from 0 upwards, and never reach this one.
-        key = jax.random.fold_in(jax.random.key(seed, impl="philox2x32"), 2**32 - 1)
+        key = jax.random.fold_in(hashed_key(seed), 2**32 - 1)
         key = jax.random.fold_in(key, step)
 
         def redrawn(row: jax.Array, example: jax.Array) -> jax.Array:

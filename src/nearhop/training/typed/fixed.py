@@ -1,7 +1,6 @@
 """The batches of a typed graph that is trained all at once, pruned where that is exact."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import jax
@@ -10,11 +9,11 @@ import numpy as np
 from nearhop.errors import NearhopError
 from nearhop.nn.rgcn import RGCN
 from nearhop.training.batch import Batch
-from nearhop.training.fixed import fixed_batch_trainer
+from nearhop.training.fixed import first_states, fixed_batch_trainer
 from nearhop.training.loop import Trainer
 from nearhop.training.pruned import Batches
 from nearhop.training.setup import Setup
-from nearhop.training.step import State, initial_state
+from nearhop.training.step import State
 from nearhop.training.typed.metapaths import Metapaths
 from nearhop.training.typed.placement import Placement
 from nearhop.training.typed.relations import Relations
@@ -65,8 +64,7 @@ def one_device(setup: Setup, batches: Batches) -> tuple[Trainer, State]:
     both = batches.training, batches.evaluation
     copies = jax.device_put({id(leaf): leaf for leaf in jax.tree.leaves(both)})
     training, evaluation = jax.tree.map(lambda leaf: copies[id(leaf)], both)
-    start = jax.jit(partial(initial_state, setup.model, setup.task, setup.optimizer))
-    state = start(training, np.uint32(setup.seed))
+    start = first_states(setup, training)
+    state = start(setup.seed)
     placed = replace(batches, training=training, evaluation=evaluation)
-    trainer = fixed_batch_trainer(setup, placed, state)
-    return replace(trainer, restart=lambda seed: start(training, np.uint32(seed))), state
+    return replace(fixed_batch_trainer(setup, placed, state), restart=start), state

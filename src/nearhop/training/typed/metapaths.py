@@ -52,13 +52,26 @@ class Metapaths:
         block = MetapathBlock(ids, real, placement.axis, edges, keys, stems, count)
         return Batch(self.nodes.features(ids, placement), (block,) * layers, rows=receivers.places)
 
+    def links(self) -> tuple[np.ndarray, np.ndarray]:
+        """The senders and receivers that are best kept on one device."""
+        ends = []
+        for path, built in zip(self.paths, self.built, strict=True):
+            if built.stems.size:
+                nodes = self._numbered(path, built)
+                ends += [(column, nodes[:, -1]) for column in nodes.T[:-1]]
+                ends.append((nodes[built.senders, -1], built.receivers))
+            else:
+                ends.append((built.senders + self.nodes.first[path.types[0]], built.receivers))
+        senders, receivers = map(np.concatenate, zip(*ends, strict=True))
+        return senders, receivers
+
+    def _numbered(self, path: Metapath, built: Reached) -> np.ndarray:
+        return built.stems + np.array([self.nodes.first[t] for t in path.types[:-1]], np.int32)
+
     def _stems(self, senders: Rows, placement: Placement) -> tuple[Stems, Any, np.ndarray]:
         """Also each metapath's stems' rows, and each row's key. A stem is with its last node."""
         used = list(dict.fromkeys(name for path in self.paths for name in path.relations))
-        stems = [
-            built.stems + np.array([self.nodes.first[name] for name in path.types[:-1]], np.int32)
-            for path, built in zip(self.paths, self.built, strict=True)
-        ]
+        stems = list(map(self._numbered, self.paths, self.built))
         last = np.concatenate([nodes[:, -1] for nodes in stems])
         (rows,) = placement.prefixes(last, [len(last)])
         starts = np.split(rows.places, np.cumsum([len(nodes) for nodes in stems[:-1]]))

@@ -67,6 +67,10 @@ class Relations:
     def edges_into(self, nodes: np.ndarray, hop: int) -> np.ndarray:
         return np.flatnonzero(np.isin(self.receivers, nodes, kind="table")[self.pairs])
 
+    def links(self) -> tuple[np.ndarray, np.ndarray]:
+        """The senders and receivers that are best kept on one device."""
+        return self.senders, self.receivers[self.pairs]
+
     def kept(self, hops: Hops) -> Kept:
         nodes, edges = self.nodes.count, max(len(self.senders), 1)
         sizes = zip(hops.counts[:0:-1], hops.edges[::-1], strict=True)

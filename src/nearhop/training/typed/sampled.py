@@ -27,7 +27,9 @@ _TRIALS, _SPARE, _TILE = 4, 1.15, 32
 
 
 class _Step(SampledStep):
-    def _batch(self, facts: None, batch: Any, features: None) -> Batch:
+    """Its batches arrive whole, with their blocks and features."""
+
+    def _batch(self, facts: Any, batch: Any, features: Any) -> Batch:
         return batch
 
 
@@ -92,7 +94,8 @@ def sampled_relations(
 ) -> tuple[Trainer, State]:
     """An epoch is a step for each batch. Evaluation is exact, on all that reaches its nodes."""
     model, task, samples = setup.model, setup.task, Samples(setup, source, settings)
-    step, first = _Step(setup, None), samples(next(samples.jobs(0)))
+    step: Any = _Step(setup, None)
+    first = samples(next(samples.jobs(0)))
     state = step.initial_state(first, None)
     near = source.near(task.held_out, model.hops)
     held_out = jax.device_put(source.batch(near, task.held_out, Placement(setup.kernel)))
@@ -119,7 +122,5 @@ def sampled_relations(
         f"{','.join(map(str, samples.fanout))} for each relation."
     )
     prune = "none" if setup.prune == "auto" else setup.prune
-    measured = partial(dict, steps_per_epoch=samples.steps)
-    return Trainer(
-        epoch, evaluate, step.kernels, prune, {}, (note,), measured, step.programs
-    ), state
+    measured = {"steps_per_epoch": samples.steps}
+    return Trainer(epoch, evaluate, step.kernels, prune, {}, (note,), measured.copy), state

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -38,18 +39,31 @@ def typed_training(
         check_full_graph(features, cache, cache_fraction, pool)
     else:
         _check_sampled(setup.model, sampler, features, cache, cache_fraction, pool)
+    if pool.devices > 1 and pool.exchange == "p3":
+        raise NearhopError(
+            "pool.exchange=p3 splits one table of features by column, and a typed graph has a "
+            "table for each type; use auto, pull or push"
+        )
     why, start = why_unpruned(setup), time.perf_counter()
-    source = subgraphs(setup.model, graph)
+    source, sizes = subgraphs(setup.model, graph), dict[str, Any]()
+    # Each is imported when chosen, so that no run waits for the libraries of another.
     if sampler is not None and isinstance(source, Relations):
         from nearhop.training.typed.sampled import sampled_relations
 
-        seconds = time.perf_counter() - start
-        trainer, state = sampled_relations(setup, source, sampler)
+        compiled = partial(sampled_relations, setup, source, sampler)
+    elif pool.devices > 1:
+        from nearhop.pool.mesh import pool_mesh
+        from nearhop.training.pooled import pooled_trainer
+        from nearhop.training.typed.pooled import plan_typed
+
+        mesh = pool_mesh(pool.devices)
+        planned, sizes = plan_typed(setup, source, pool, why)
+        compiled = partial(pooled_trainer, setup, planned, mesh)
     else:
         batches = fixed_batches(setup, source, Placement(setup.kernel), why)
-        seconds = time.perf_counter() - start
-        trainer, state = one_device(setup, batches)
-    sizes: dict[str, float] = {"subgraph_seconds": seconds}
+        compiled = partial(one_device, setup, batches)
+    sizes["subgraph_seconds"] = time.perf_counter() - start
+    trainer, state = compiled()
     if isinstance(source, Metapaths):
         sizes["metapath_edges"] = sum(len(built.senders) for built in source.built)
     return replace(trainer, measured=lambda: trainer.measured() | sizes), state
