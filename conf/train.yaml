@@ -7,7 +7,6 @@ defaults:
   - sampler: full
   - cache: auto
   - pool: default
-  - optional search: ${hydra/sweeper}
   - experiment: null
 
 seed: 0

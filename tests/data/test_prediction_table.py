@@ -32,8 +32,8 @@ def test_pieces_make_one_exact_table(out):
         names = out.read_text().partition("\n")[0].split(",")
         table = np.loadtxt(out, np.float32, delimiter=",", skiprows=1)
     else:
-        columns = parquet.read_table(out).to_pydict()
-        names, table = list(columns), np.array(list(columns.values())).T
+        found = parquet.read_table(out).to_pydict()
+        names, table = list(found), np.array(list(found.values())).T
     assert names == ["id", "prediction", "half_0", "half_1", "half_2"]
     np.testing.assert_array_equal(table, np.c_[np.arange(1000), SCORES.argmax(1), SCORES / 2])
 

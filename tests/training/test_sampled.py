@@ -203,8 +203,10 @@ def test_evaluation_is_exact_and_compiles_once(store, monkeypatch, memory):
 
 def test_a_batch_that_overflows_is_not_cut(monkeypatch):
     monkeypatch.setattr(minibatches, "usual_capacity", lambda *_: Capacity((10, 28, 50), (30, 60)))
+    traced, sizes = SampledStep.traced, []
+    monkeypatch.setattr(SampledStep, "traced", lambda *given: sizes.append(1) or traced(*given))
     cramped = run(epochs=2, cache="hybrid")
-    assert len(cramped[0].programs()) > 1
+    assert len(sizes) > 1
     assert_agree(cramped, plain())
 
 

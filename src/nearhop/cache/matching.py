@@ -8,6 +8,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 
 @partial(jax.jit, static_argnames="num_nodes")
@@ -20,7 +21,7 @@ def match(previous: jax.Array, current: jax.Array, num_nodes: int) -> jax.Array:
     return find(record(jnp.full(num_nodes, -1, np.int32), previous, places), current)
 
 
-def record(table: jax.Array, keys: jax.Array, values: jax.Array) -> jax.Array:
+def record(table: jax.Array, keys: jax.Array, values: ArrayLike) -> jax.Array:
     """`table` with `values` at `keys`, leaving out keys that are negative or too large."""
     return table.at[keys].set(values, mode="drop", wrap_negative_indices=False)
 

@@ -26,6 +26,8 @@ def event_log(folder: Path) -> Iterator[Log]:
         for name in hidden:
             del sys.modules[name]
 
+    flushed = time.monotonic()
+
     def log(epoch: int, scalars: dict[str, float | None]) -> None:
         nonlocal flushed
         event = Event(wall_time=time.time(), step=epoch)
@@ -37,7 +39,6 @@ def event_log(folder: Path) -> Iterator[Log]:
             records.flush()
             flushed = time.monotonic()
 
-    flushed = time.monotonic()
     with closing(RecordWriter(str(folder / FILE))) as records:
         records.write(
             Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString()

@@ -26,6 +26,7 @@ from nearhop.cli.job import Job
 from nearhop.cli.new_folders import remove_unused_folders
 from nearhop.cli.process import keep_freed_memory, reset_peak_memory
 from nearhop.cli.resuming import resumed_arguments
+from nearhop.cli.search import search_for_the_highest
 from nearhop.cli.sharing import COMPILED, GRAPH
 from nearhop.cli.sweep_outcome import sweep_outcome
 from nearhop.cli.typed import parse
@@ -65,6 +66,7 @@ def launch(name: str, command: ModuleType, arguments: list[str]) -> None:
                 with suppress(OSError):
                     job.folder.rmdir()
 
+    search_for_the_highest()
     try:
         with (
             _hydra_process(arguments),

@@ -87,7 +87,7 @@ def provide_cpu_devices(count: int) -> None:
     import jax
     from jax.extend.backend import clear_backends
 
-    if jax.config.jax_num_cpu_devices not in (-1, _provided):
+    if jax.config.values["jax_num_cpu_devices"] not in (-1, _provided):
         return
     try:
         jax.config.update("jax_num_cpu_devices", count)

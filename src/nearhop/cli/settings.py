@@ -9,7 +9,7 @@ COST_ONLY = ("kernel", "prune", "paths", "features", "cache", "pool", "checkpoin
 
 def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """The values by dotted key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in config.items():
         key = f"{prefix}{name}"
         flat |= flattened(value, f"{key}.") if isinstance(value, dict) else {key: value}

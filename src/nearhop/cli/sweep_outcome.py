@@ -52,7 +52,7 @@ def sweep_outcome(resumed: bool) -> Iterator[Outcome]:
         return
     runs = run_folder.find_runs(outcome.folder)
     ours = [run for run in runs if resumed or run not in outcome.earlier]
-    failed = {run: error for run in ours if (error := run_folder.read_error(run))}
+    failed = {run: cause for run in ours if (cause := run_folder.read_error(run))}
     outcome.failures = [_line(*failure) for failure in failed.items()] or outcome.failures
     if any(map(run_folder.has_begun, ours)):
         _show_best(outcome.folder / "optimization_results.yaml")

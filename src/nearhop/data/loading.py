@@ -31,8 +31,8 @@ from nearhop.graph.typed import TypedGraph, check_typed
 from nearhop.graph.validation import check_graph
 
 NAMES = ("demo", *PUBLISHED, *ZIPPED, *hgb.NAMES)
-READERS = (npz, scipy_npz, gnn_benchmark, heterophilous, matrix_market, store, planetoid, ogb)
-READERS += (hgb, tables)  # Other layouts hold files that are named like tables.
+READERS = [npz, scipy_npz, gnn_benchmark, heterophilous, matrix_market, store, planetoid, ogb]
+READERS += [hgb, tables]  # Other layouts hold files that are named like tables.
 _ABOUT = re.compile("readme|licen[sc]e", re.IGNORECASE)
 
 PathLike = str | os.PathLike[str]

@@ -48,6 +48,7 @@ def sparse_matrix(arrays: Mapping[str, np.ndarray], layout: str, prefix: str = "
         parts = {
             name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)
         }
+        places: tuple[Any, ...]
         if layout == "coo":
             places = (
                 tuple(parts["coords"]) if "coords" in parts else (parts["row"], parts["col"]),

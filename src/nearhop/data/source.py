@@ -3,6 +3,7 @@
 import mmap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,7 @@ class Source:
 
     def graph(self) -> Graph:
         check_fits(f"{self.num_nodes:,} nodes", self.num_nodes * NODE_BYTES)
-        fields = {name: self.rows(name) for name in self.arrays if name not in ENDS}
+        fields: dict[str, Any] = {name: self.rows(name) for name in self.arrays if name not in ENDS}
         return Graph(*self.ends(), self.num_nodes, **fields, notes=self.notes)
 
 

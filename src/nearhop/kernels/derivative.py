@@ -92,7 +92,9 @@ def states(loop: EdgeLoop, side: Side, operands: Sequence[jax.Array]) -> Any:
     """Each receiver's state, to be merged with those from other edges. It has no derivative."""
     plan = _forward_sweep(loop, STATES)
     outputs = _run(loop, plan, side, operands)
-    return jax.tree.structure(plan[0].state).unflatten(outputs) if loop.reducer else outputs
+    return (
+        jax.tree.unflatten(jax.tree.structure(plan[0].state), outputs) if loop.reducer else outputs
+    )
 
 
 def state_rows(loop: EdgeLoop) -> list[jax.ShapeDtypeStruct]:

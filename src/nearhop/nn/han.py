@@ -75,7 +75,7 @@ class HAN(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Any, blocks: Sequence[MetapathBlock], *, edges: Any = None, train: bool = False
+        self, x: Any, blocks: Sequence[Any], *, edges: Any = None, train: bool = False
     ) -> jax.Array:
         rows = TypedLinear(self.hidden, self.input_dropout, name="projection")(x, train)
         if len(blocks) != self.layers:

@@ -35,7 +35,7 @@ class MAGNNConv(MetapathAttention):
                 f"rotation pairs up columns, and there are {width}; make hidden even"
             )
         a_src, a_dst = (self.vectors(f"attention_{end}", block, width) for end in ("src", "dst"))
-        later, metapaths = np.array(stems.later, np.float32), np.array(stems.metapaths)
+        later, metapaths = jnp.array(stems.later, np.float32), np.array(stems.metapaths)
         shares = 1 / np.array(stems.lengths, np.float32)[:, None, None]
         uniform = nn.initializers.uniform(2 * np.pi, jnp.float32)
         angles = matmul(later, self.param("angles", uniform, (later.shape[1], width // 2)))

@@ -40,7 +40,7 @@ class TypedLinear(nn.Module):
 
         def uniform(key: jax.Array) -> jax.Array:
             bounds = np.repeat(widths**-0.5, widths + 1).astype(np.float32)[:, None]
-            return bounds * jax.random.uniform(key, (len(bounds), self.features), np.float32, -1, 1)
+            return jax.random.uniform(key, (len(bounds), self.features), np.float32, -1, 1) * bounds
 
         kernel = self.param("kernel", uniform)
         if self.is_initializing():  # kept, so that `typed_outputs` can refuse another graph's

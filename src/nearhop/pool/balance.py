@@ -44,7 +44,7 @@ def _loads(sizes: np.ndarray, owners: np.ndarray, devices: int) -> np.ndarray:
     return np.stack([np.bincount(owners, kind, devices) for kind in sizes.T], axis=1)
 
 
-def _arrays(links: csr_array) -> tuple[np.ndarray, ...]:
+def _arrays(links: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The same types whatever SciPy chose, so that numba compiles one version."""
     narrow = (array.astype(np.int32, copy=False) for array in (links.indices, links.data))
     return links.indptr.astype(np.int64), *narrow

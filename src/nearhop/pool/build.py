@@ -42,7 +42,7 @@ def local_block(
         inner[SENDER],
         None,
         len(ids),
-        live=np.int32(plan.receivers.counts[device]),
+        live=plan.receivers.counts[device].astype(np.int32),
         active=backward,
         kernel=kernel,
         routes=routes,

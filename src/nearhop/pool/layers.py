@@ -41,7 +41,7 @@ class Layers:
             nodes = shards(self._owners, self.pool.devices)
             return (self._plan(self.holding.whole.edges, nodes, nodes),) * self.count
         needed, plans = self.paths.needed, list[Plan]()
-        nodes = shards(self._owners, self.pool.devices, np.sum(needed, 0, np.int16))
+        nodes = shards(self._owners, self.pool.devices, np.array(needed).sum(0, np.int16))
         for layer, edges in enumerate(self.paths.edges):
             if layer and np.array_equal(needed[layer - 1], needed[layer + 1]):
                 plans.append(plans[-1])  # nothing more comes into reach

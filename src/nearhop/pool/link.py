@@ -48,7 +48,7 @@ class Link:
             parts = jax.lax.split(self.schedule.send(joined, back), widths, axis=1)
             for i, part in zip(alike, parts, strict=True):
                 leaves[i] = part.reshape(leaves[i].shape)
-        return structure.unflatten(leaves)
+        return jax.tree.unflatten(structure, leaves)
 
 
 def take(tree: Any, rows: Any) -> Any:

@@ -40,7 +40,7 @@ def spread(mesh: Mesh, part: Callable[[int], Any]) -> Any:
         if key not in pooled:
             shape = (mesh.size, *parts[0].shape[1:])
             pooled[key] = jax.make_array_from_single_device_arrays(shape, sharding, parts)
-    return tree.unflatten([pooled[key] for key in keys])
+    return jax.tree.unflatten(tree, [pooled[key] for key in keys])
 
 
 def on_each(function: Callable[..., Any], mesh: Mesh, *, pooled: bool = True) -> Callable[..., Any]:

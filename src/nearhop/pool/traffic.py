@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from jax.extend import core
 
@@ -23,7 +24,8 @@ def traffic(eqns: Iterable[core.JaxprEqn], devices: int) -> Counter[str]:
             "psum": 2 * (devices - 1),
         }
         if name in copies:
-            size = sum(var.aval.size * var.aval.dtype.itemsize for var in eqn.invars)
+            arrays: list[Any] = [var.aval for var in eqn.invars]
+            size = sum(array.size * array.dtype.itemsize for array in arrays)
             total["allreduce" if name == "psum" else "exchanged"] += copies[name] * size
         for inner in core.jaxprs_in_params(eqn.params):
             repeats = eqn.params["length"] if name == "scan" else 1

@@ -74,7 +74,7 @@ def profile_step(step: Callable[[], object], *, seconds: float = 1.0) -> Profile
         device=device.device_kind,
         roofline=roofline,
         events=tuple(
-            Event(start - steps[0].start, end - steps[0].start, kernels[what], *rest)
+            Event(start - steps[0].start, end - steps[0].start, kernels[what], *rest)  # type: ignore[arg-type]
             for start, end, what, *rest in dict.fromkeys(s for step in steps for s in step.spans)
         ),
         notes=(*_hidden(steps, kernels), *_disturbed(steps, usual)),

@@ -70,10 +70,14 @@ def roofline_plot(records: Sequence[Record], title: str) -> Figure:
     ]
     for part, share in sorted(parts, key=lambda item: -item[1]):
         place = part["intensity"], part["flops"] / part["seconds"] / 1e9
-        style = {"marker": _MARKERS[part["class"]], "color": _COLOURS[part["stage"]], "alpha": 0.85}
+        style: Record = {
+            "marker": _MARKERS[part["class"]],
+            "color": _COLOURS[part["stage"]],
+            "alpha": 0.85,
+        }
         axes.scatter(*place, 15 + 7 * share, edgecolors="white", zorder=3, **style)
         if len(records) == 1 and share >= 5:
-            offset = {"xytext": (4 + share**0.5 * 1.4, -4), "textcoords": "offset points"}
+            offset: Record = {"xytext": (4 + share**0.5 * 1.4, -4), "textcoords": "offset points"}
             axes.annotate(f"{share:.0f}%", place, fontsize=9, zorder=4, **offset)
     keys = _draw_roofs(axes, records[0]["roofline"], [part["intensity"] for part, _ in parts])
 
@@ -81,7 +85,12 @@ def roofline_plot(records: Sequence[Record], title: str) -> Figure:
     keys += [_key(stage, "o", _COLOURS[stage]) for stage in STAGES if stage in shown]
     keys += [_key(kind, marker, "none") for kind, marker in _MARKERS.items() if kind in shown]
     heading = "area: share of the time"
-    options = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False, "fontsize": 9}
+    options: Record = {
+        "loc": "upper left",
+        "bbox_to_anchor": (1.01, 1),
+        "frameon": False,
+        "fontsize": 9,
+    }
     axes.legend(handles=keys, title=heading, title_fontsize=9, alignment="left", **options)
     page.suptitle(_wrapped(title), fontsize=11)
     return page

@@ -84,7 +84,7 @@ def number(rows: np.ndarray, places: np.ndarray, found: np.ndarray, count: int) 
         new = np.int32(places[row] < 0)
         rows[i] = places[row] = places[row] + new * (count + 1)
         found[count] = row
-        count += new
+        count += int(new)
     return count
 
 

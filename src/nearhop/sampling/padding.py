@@ -63,9 +63,9 @@ def _hop(
     by_sender = None
     if gradients:
         sizes = senders + 2, edges + PADDING, edges + PADDING
-        starts, *by_slot = (_filled(offsets[:0], size, 0) for size in sizes)
-        loops.transpose(offsets, neighbours, first_edge, starts, *by_slot)
-        by_sender = Layout(None, starts[:-1], *by_slot, cut(starts[:-1], edges, "auto"))
+        starts, ends, ids = (_filled(offsets[:0], size, 0) for size in sizes)
+        loops.transpose(offsets, neighbours, first_edge, starts, ends, ids)
+        by_sender = Layout(None, starts[:-1], ends, ids, cut(starts[:-1], edges, "auto"))
     return PaddedHop(by_receiver, by_sender, np.int32(len(hop.offsets) - 1))
 
 

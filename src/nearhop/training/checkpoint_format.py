@@ -35,7 +35,7 @@ def write(folder: Path, progress: Progress, identity: dict[str, Any]) -> None:
     best, path = progress.best, folder / f"epoch-{len(progress.history)}"
     history = [(e.loss, e.seconds, e.val_metric) for e in progress.history]
     arrays = {"history": np.array(history, np.float64)} | _by_name("state", progress.state)
-    facts = {"identity": identity, "best": None}
+    facts: dict[str, Any] = {"identity": identity, "best": None}
     if best is not None:
         arrays |= _by_name("best", best.variables)
         facts["best"] = [best.epoch, best.val_metric, best.test_metric, dict(best.other_metrics)]
@@ -115,10 +115,11 @@ def _by_name(part: str, tree: Any) -> dict[str, np.ndarray]:
 
 def _tree(part: str, arrays: dict[str, np.ndarray], like: Any) -> Any:
     leaves, structure = jax.tree.flatten(like)
-    return structure.unflatten(
+    saved = (
         arrays[f"{part}_{i}"] if leaf.size else np.empty(leaf.shape, leaf.dtype)
         for i, leaf in enumerate(leaves)
     )
+    return jax.tree.unflatten(structure, saved)
 
 
 def _placed(saved: Any, like: jax.Array) -> jax.Array:

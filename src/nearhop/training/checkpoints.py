@@ -57,7 +57,7 @@ class Checkpoints:
     @contextmanager
     def saving(self) -> Iterator[Callable[[Progress], None]]:
         """A function to call after each epoch, which saves when that is due."""
-        saved = time.monotonic()
+        saved, held = time.monotonic(), list[int]()
 
         def after_epoch(progress: Progress) -> None:
             nonlocal saved, held

@@ -73,7 +73,7 @@ def _fit(
     from nearhop.training.checkpoints import Checkpoints
     from nearhop.training.fit import fit_ready
 
-    config, history = experiment.config, []
+    config, history = experiment.config, list["Epoch"]()
     folder = job.folder / run_folder.CHECKPOINTS
     checkpoints = Checkpoints(folder, config.checkpoint.seconds, job.resume, data)
     with ExitStack() as stack:

@@ -75,7 +75,7 @@ def make_report(runs: Sequence[Run], rows: Sequence[str] = ()) -> Report:
         placed, lambda r: (models[r.folder], problems[r.folder])
     ).items():
         settings = _settings(members, notes)
-        cells[place] = Cell(*place, settings, _choose(settings, place, notes))
+        cells[place] = Cell(place[0], place[1], settings, _choose(settings, place, notes))
     metrics = {}
     for name, members in _grouped(placed, lambda run: problems[run.folder]).items():
         finished = [run for run in members if not run.failure]
@@ -90,7 +90,7 @@ def _settings(runs: list[Run], notes: list[str]) -> list[Setting]:
     labels = _differences(keys)
     settings = []
     for label, members in _grouped(runs, lambda run: labels[run.folder]).items():
-        finished, failed = [], 0
+        finished, failed = list[Run](), 0
         for same in _grouped(members, lambda run: tuple(map(run.config.get, _SEEDS))).values():
             done = [run for run in same if not run.failure]
             finished, failed = finished + done[:1], failed + (not done)
@@ -137,7 +137,7 @@ def _named(
     runs: list[Run], name: Callable[[Run], str], counts: Callable[[str], bool]
 ) -> dict[Any, str]:
     """Each run's short name, with whichever keys that count tell it from others of that name."""
-    names = {}
+    names: dict[Any, str] = {}
     for short, members in _grouped(runs, name).items():
         labels = _differences({run.folder: _select(run, counts) for run in members})
         names |= {folder: f"{short} {label}".rstrip() for folder, label in labels.items()}

@@ -159,7 +159,7 @@ def _relations(
                 f"link.dat: {str(error).split(';')[0].rstrip('.')}; write a sender, a receiver, "
                 "a relation number and a weight on each line, with tabs between them"
             ) from error
-    senders, receivers, kinds, weights = (links[name] for name in links.dtype.names)
+    senders, receivers, kinds, weights = (links[name] for name in links.dtype.names or ())
     meanings = _entry(info, "link.dat", "link type")
     given = {key: _entry(meanings, key).get("meaning", key) for key in meanings}
     relations = {}
@@ -172,7 +172,7 @@ def _relations(
     return relations, ["Ignored the weights in link.dat."] * bool((weights != 1).any())
 
 
-def _labels(home: Any, numbering: _Numbering) -> tuple[int, dict[str, np.ndarray]]:
+def _labels(home: Any, numbering: _Numbering) -> tuple[int, dict[str, Any]]:
     """The labelled type, and its labels and masks."""
     labels = _label_lists(home, "label.dat", {})
     if not (known := len(labels)):

@@ -39,7 +39,7 @@ def read(path: Path, options: Options) -> Graph:
     from nearhop.data.tables.reading import read_table
 
     edges, nodes, lists = find_files(path, options)
-    ids, notes = None, []
+    ids, notes = None, list[str]()
     fields: dict[str, Any] = {}
     if nodes:
         ids, fields, notes = read_nodes(nodes, options, with_features=not lists)

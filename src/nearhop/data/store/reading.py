@@ -206,7 +206,7 @@ class Store:
         """The graph that was prepared, in memory, with its own node ids and order of edges."""
         edge_ids = self.read("edge_ids")
         senders, ids = self.read("senders"), np.arange(self.num_nodes, dtype=np.int32)
-        fields = {name: self.read(name) for name in NODE_FIELDS if name in self}
+        fields: dict[str, Any] = {name: self.read(name) for name in NODE_FIELDS if name in self}
         if "node_ids" in self:
             ids = self.read("node_ids")
             senders = ids[senders]

@@ -108,6 +108,7 @@ def from_json(path: Path, known: pa.Array | None, options: Options) -> tuple[Fea
     lengths = np.array([len(entries) for entries in lists])
     values = np.fromiter(chain.from_iterable(lists), np.float64)
     indexes = (values >= 0) & (values == np.round(values))
+    columns: np.ndarray
     if lengths.min() == lengths.max() and not (indexes.all() and _are_sets(lists)):
         width, what = int(lengths[0]), "as they stand"
         columns, entries = np.tile(np.arange(width), len(rows)), values

@@ -75,7 +75,7 @@ def _names_a_node(table: Table, cells: list[str], known: Any) -> bool:
 def _text_above_numbers(cell: str, column: Any) -> bool:
     numbers = matches(column, NUMBER_LIKE)
     is_text = not re.fullmatch(f"{NUMBER_LIKE}|{MISSING}", cell, re.IGNORECASE)
-    return is_text and numbers.any() and bool((numbers | matches(column, MISSING)).all())
+    return bool(is_text and numbers.any() and (numbers | matches(column, MISSING)).all())
 
 
 def _is_numbered_pair(first: str, second: str = "") -> bool:

@@ -99,7 +99,7 @@ def _split_at_blanks(path: Path, dialect: Dialect, encoding: str) -> pa.Table:
     lines = _parse(path, dialect.start, 1, encoding, delimiter=_NO_SEPARATOR, quote_char=False)[0]
     words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
     counts = pc.list_value_length(words).to_numpy()
-    for row in np.flatnonzero(counts > dialect.width):
+    for row in np.flatnonzero(counts > dialect.width).tolist():
         if not re.match(COMMENT, lines[row].as_py()):
             raise too_wide(path, dialect.start + row + 1, counts[row], dialect.width)
     flat, firsts = pc.list_flatten(words), np.cumsum(counts) - counts

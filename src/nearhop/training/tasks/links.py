@@ -151,6 +151,7 @@ class LinkPrediction:
 
     def score(self, predictions: np.ndarray) -> Scores:
         parts = np.split(predictions, np.cumsum(self.sizes)[:-1])
+        pairs = parts[:2], parts[2:]
         hits = sorted({*_HITS, *map(int, re.findall(r"@(\d+)", self.metric))})
-        found = (of_ranking(*part, hits) if len(part[0]) else {} for part in (parts[:2], parts[2:]))
+        found = (of_ranking(real, false, hits) if len(real) else {} for real, false in pairs)
         return scores(self.metric, *found)

@@ -67,7 +67,7 @@ def _labelled(graph: Any) -> Graph:
     """A graph with the labels and masks of `graph`, by node id."""
     if isinstance(graph, Store):
         ids = graph.read("node_ids") if "node_ids" in graph else np.arange(graph.num_nodes)
-        fields = {name: placed(graph.read(name), ids) for name in _FIELDS if name in graph}
+        fields: Any = {name: placed(graph.read(name), ids) for name in _FIELDS if name in graph}
         return Graph(None, None, graph.num_nodes, **fields)
     graph = graph if isinstance(graph, Graph) else graph.labelled()
     for name in _FIELDS:

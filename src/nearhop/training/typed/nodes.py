@@ -75,7 +75,7 @@ def number_nodes(graph: TypedGraph, types: Collection[str], inputs: str, edges: 
 
     `edges` names the relations or the metapaths, for the schema.
     """
-    first, widths, parts, droppable, dense = {}, list[int](), [], [], {}
+    first, widths, parts, droppable, dense = dict[str, int](), list[int](), [], list[Any](), {}
     for name in (name for name in graph.counts if name in types):
         count = graph.counts[name]
         first[name] = sum(graph.counts[earlier] for earlier in first)

@@ -5,7 +5,7 @@ Every device has the same capacity, so device d's row r is row `d * capacity + r
 
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from nearhop.pool.shards import shards
 _TILES_A_GROUP, _SMALLEST_TILE, _LARGEST_TILE = 4, 8, 256
 
 
-class Rows(NamedTuple):
+@dataclass(frozen=True)
+class Rows:
     """Item i is in row `places[i]`, among `count` rows on all the devices."""
 
     places: np.ndarray

@@ -53,7 +53,7 @@ def plan_typed(
         return *jax.tree.map(share, (batch.x, batch.blocks)), None
 
     placement = Placement(setup.kernel, pool.devices, owners, AXIS, pooled=link)
-    batches, parts = fixed_batches(setup, source, placement, why), []
+    batches, parts = fixed_batches(setup, source, placement, why), list[Any]()
     for batch in (batches.training, batches.evaluation):
         outputs = evenly(batch.blocks[-1].num_receivers)
         parts.append(pooled_batch(partial(on_device, batch), outputs, batch.rows, batch.labels))

@@ -78,7 +78,7 @@ class Relations:
 
     def batch(self, hops: Hops, examples: np.ndarray, placement: Placement) -> Batch:
         """The model's inputs, and the rows that hold `examples` among all the devices'."""
-        rows, blocks = placement.prefixes(hops.nodes, hops.counts), []
+        rows, blocks = placement.prefixes(hops.nodes, hops.counts), list[RelationBlock]()
         number = np.zeros(self.nodes.count, np.int32)
         number[hops.nodes] = np.arange(len(hops.nodes))
         for hop, edges in enumerate(hops.edges):
