@@ -15,7 +15,7 @@ from nearhop.kernels.dense import generated_products
 from nearhop.pool.settings import Pool
 from nearhop.training.pooled import pooled_training
 from nearhop.training.setup import Setup
-from nearhop.training.task import pose
+from nearhop.training.tasks.posing import pose
 
 RUNS = (("GCN", "auto"), ("GAT", "push"), ("SAGE", "pull"), ("GCN", "p3"))
 EPOCHS = 5

@@ -1,12 +1,16 @@
 """One step of the real trainer, with its gradient laid bare."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import jax
 import numpy as np
 import optax
+import pytest
 
 from nearhop import nn
+from nearhop.training import fixed
+from nearhop.training.hoist import hoist
 from nearhop.training.ways import get_ready
 
 MODELS = (nn.GCN, nn.SAGE, nn.GAT, nn.GIN, nn.GATv2)
@@ -33,3 +37,21 @@ def one_step(model, graph, **options):
     )
     scores = ready.trainer.evaluate(state.variables)[:2]
     return jax.device_get((loss, state.optimizer, state.collections, scores)), ready.trainer
+
+
+def lowered_step(model, graph, platform, **options):
+    """The text of the training step that `fit` would compile, lowered for `platform`."""
+
+    class LoweredError(Exception):
+        pass
+
+    def lower(function, *arguments, **settings):
+        found = hoist(function, *arguments, **settings)
+        if function.func is not fixed.fixed_step:
+            return found
+        traced = jax.jit(found.rest).trace(found.values, arguments[1])
+        raise LoweredError(traced.lower(lowering_platforms=(platform,)).as_text())
+
+    with patch.object(fixed, "hoist", lower), pytest.raises(LoweredError) as lowered:
+        get_ready(model, graph, **options)
+    return str(lowered.value)
