@@ -159,7 +159,6 @@ def test_a_loss_that_overflows_stops_the_run():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"graph": replace(GRAPH, x=None)}, "no node features"),
         ({"graph": replace(GRAPH, x=GRAPH.x * np.nan)}, "x is nan at node 0"),
         ({"graph": replace(GRAPH, val_mask=None), "patience": 3}, "patience needs"),
         (

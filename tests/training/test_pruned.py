@@ -195,8 +195,9 @@ def test_only_on_the_fly_finds_paths_in_every_step(monkeypatch, timing):
 
     monkeypatch.setattr(fixed, "hoist", watched)
     nearhop.fit(built_in(nn.GCN, 2), GRAPH, epochs=1, prune="both", paths=timing)
-    assert ("cumsum" in str(steps[0])) == (timing == "on_the_fly")
-    assert len(list(sweeps_in(steps[0]))) == 2
+    _, step, _ = steps  # The first state, the step, and evaluation.
+    assert ("cumsum" in str(step)) == (timing == "on_the_fly")
+    assert len(list(sweeps_in(step))) == 2
 
 
 @pytest.mark.parametrize(("platform", "kernel"), [("tpu", "auto"), ("cuda", "jit")])

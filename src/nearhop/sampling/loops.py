@@ -113,6 +113,6 @@ def transpose(
 def spread(offsets: np.ndarray, senders: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
     """Add each row's value to the sums of its senders. Rows of value 0 are not read."""
     for row in range(len(values)):
-        if value := values[row]:
+        if values[row] != 0:
             for slot in range(offsets[row], offsets[row + 1]):
-                sums[senders[slot]] += value
+                sums[senders[slot]] += values[row]

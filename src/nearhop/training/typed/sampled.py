@@ -59,7 +59,7 @@ class Samples:
 
         def room(count: int) -> int:
             capacity = next(usual)
-            return capacity * 2 ** (max(count - 1, 0) // capacity).bit_length()
+            return capacity * 2 ** int(max(count - 1, 0) // capacity).bit_length()
 
         with TraceAnnotation("subgraph_build"):
             return self._batch(*job, room)
