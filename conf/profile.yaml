@@ -1,7 +1,6 @@
 defaults:
   - _self_
   - train
-  - override search: null
 
 profile:
   mode: training          # training (an epoch) or inference (an evaluation)

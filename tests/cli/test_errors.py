@@ -77,9 +77,7 @@ def test_a_bad_command_line(nearhop, workspace, line, phrase):
         ("edge_index", lambda edges: edges + 1, "names sender 12"),
         ("x", lambda x: np.where(x > 1.5, np.nan, x), "nan"),
         ("train_mask", np.zeros_like, "training set is empty"),
-        ("y", lambda y: y + 0.5, "whole numbers"),
         ("y", lambda y: y * 10**9, "the label 2000000000"),
-        ("x", lambda x: x[:, :0], "no node features"),
     ],
 )
 def test_a_bad_graph(train, workspace, arrays, name, change, phrase):

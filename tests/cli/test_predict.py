@@ -98,8 +98,8 @@ def test_a_model_without_layers_is_evaluated_whole(predict, train):
         ("out=link.csv", "result.json is not the name of a table"),
         ("out=ring.npz/out.csv", "cannot write"),
         ("out=folder.csv", "not a regular file"),
-        ("data.path=out.csv", "would change the graph"),
-        ("data.path=cut out=cut/out.csv", "would change the graph"),
+        ("data.path=out.csv", "would change the input"),
+        ("data.path=cut out=cut/out.csv", "would change the input"),
         ("columns=all", "must be one of"),
     ],
 )

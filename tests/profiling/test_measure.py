@@ -1,5 +1,6 @@
 """The counts and the places of kernels, in small programs whose work is known."""
 
+import os
 import time
 from functools import partial
 
@@ -12,6 +13,7 @@ import nearhop
 from nearhop.kernels.backends.cpu_product import transposed_product
 from nearhop.profiling import profile_step
 
+EMITTERS = "xla_cpu_use_fusion_emitters"
 ROWS, WIDTH, EDGES = 300, 16, 2000
 RNG = np.random.default_rng(0)
 X, SENDERS = RNG.random((ROWS, WIDTH), np.float32), RNG.integers(0, ROWS, EDGES, np.int32)
@@ -19,7 +21,10 @@ RECEIVERS = RNG.integers(0, ROWS, EDGES, np.int32)
 
 
 def profiled(function, *args):
-    return profile_step(partial(jax.jit(function), *jax.device_put(args)), seconds=0)
+    # The suite's quicker compiler would turn a scatter into a loop, which no user's does.
+    usual = {name: True for name in [EMITTERS] if name in os.environ["XLA_FLAGS"]}
+    compiled = jax.jit(function, compiler_options=usual)
+    return profile_step(partial(compiled, *jax.device_put(args)), seconds=0)
 
 
 @pytest.mark.parametrize(

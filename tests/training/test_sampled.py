@@ -241,7 +241,7 @@ def test_nine_seeds_on_four_devices_each_count_once():
     _, state, losses, _ = run(model, graph, optimizer=optax.sgd(0.0), **options)
     outputs = node_outputs(model, jax.device_get(state.variables), graph)
     expected = optax.softmax_cross_entropy_with_integer_labels(outputs, graph.y)[graph.train_mask]
-    assert state.step == 2 and losses == pytest.approx([expected.mean()], rel=1e-5)
+    assert state.step == 2 and losses == pytest.approx([float(expected.mean())], rel=1e-5)
 
 
 def interrupt():
@@ -264,7 +264,10 @@ def test_a_fault_in_the_samplers_thread_ends_the_epoch(monkeypatch, fault, error
     monkeypatch.setattr(minibatches.Minibatches, "__call__", faulty)
     with pytest.raises(error):
         trainer.epoch(jax.device_put(jax.tree.map(np.array, state)))
-    assert not [thread for thread in threading.enumerate() if "prefetch" in thread.name]
+    for thread in threading.enumerate():
+        if "prefetch" in thread.name and thread.is_alive():
+            thread.join(30)  # One that was being started at the interrupt ends by itself.
+            assert not thread.is_alive()
 
 
 @pytest.mark.parametrize(("platform", "kernel"), [("tpu", "auto"), ("cuda", "jit")])

@@ -60,7 +60,7 @@ def launch(name: str, command: ModuleType, arguments: list[str]) -> None:
             recorded = job.sweep and run_folder.record_failure(job, error)
             if in_worker and not recorded:
                 raise NearhopError(failures[-1]) from None
-            return math.nan
+            return -math.inf  # The worst score, since Optuna stops at a NaN.
         finally:
             if job.sweep:
                 with suppress(OSError):

@@ -63,8 +63,9 @@ def hoist(
     With a `mesh`, `constants` and `values` are pooled, `fn` sees one device's entry, and its result
     must be the same on every device.
     """
-    constants = entry = jax.device_put(constants)
-    if mesh is not None:
+    if mesh is None:
+        constants = entry = jax.device_put(constants)
+    else:
         entry = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), constants)
         examples = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), examples)
     axes = None if mesh is None else [(AXIS, mesh.size)]
@@ -82,9 +83,8 @@ def hoist(
     run_early = jax.jit(run_early if mesh is None else on_each(run_early, mesh))
 
     def values(constants: Any, kept: Callable[..., Any] = list) -> list[jax.Array]:
-        known = dict(
-            zip(inputs, [*closed, *jax.tree.leaves(jax.device_put(constants))], strict=True)
-        )
+        placed = jax.device_put(constants) if mesh is None else constants
+        known = dict(zip(inputs, [*closed, *jax.tree.leaves(placed)], strict=True))
         if results:
             known |= zip(results, kept(run_early([known[var] for var in read])), strict=True)
         return [known[var] for var in boundary]
