@@ -19,11 +19,12 @@ from gpu_check import report
 
 ROOT = Path(__file__).parents[2]
 # Seconds from the start by which each part must end.
-CHECKS_END, OWN_TIMINGS_END, END = 230, 400, 475
+CHECKS_END, OWN_TIMINGS_END, END = 230, 400, 505
 EXTRAS = {
     report.PRUNING: (420, "pruning_cells:timings"),
-    report.PROFILES: (445, "profile_cells:profiles"),
-    report.PEERS: (460, "peer_cells:timings"),
+    report.CACHES: (450, "cache_cells:timings"),
+    report.PROFILES: (475, "profile_cells:profiles"),
+    report.PEERS: (490, "peer_cells:timings"),
 }
 
 

@@ -15,7 +15,8 @@ GENERATED, XLA, SEGMENTS = "generated", "kernel=xla", "segment ops"
 ASSIGNMENTS = ("scheduler", "counter")
 CUSPARSE = ("cuSPARSE in JAX", "cuSPARSE in PyTorch")
 LIBRARIES = ("PyG", "DGL")
-LOSSES, PEERS, PRUNING, PROFILES = "losses", "peers", "pruning", "profiles"
+LOSSES, PEERS, PRUNING, PROFILES, CACHES = "losses", "peers", "pruning", "profiles", "caches"
+POLICIES = ("none", "degree", "reachable", "reuse", "hybrid")
 STAGES = ("feature_projection", "neighbour_aggregation", "semantic_aggregation", "dispatch")
 PRUNED_AGGREGATION, PRUNED_EPOCH = "pruned aggregation", "pruned epoch"
 
@@ -36,7 +37,9 @@ def _rows(results: Results, kind: str) -> Results:
 
 def judge(stages: dict[str, dict], results: Results) -> tuple[bool, float | None]:
     """Whether nearhop's own work passed, and XLA's epoch time over the generated kernels'."""
-    own = [result for name, result in stages.items() if name not in (PEERS, PRUNING, PROFILES)]
+    own = [
+        result for name, result in stages.items() if name not in (PEERS, PRUNING, PROFILES, CACHES)
+    ]
     own += [row[cell] for row in results.values() for cell in {GENERATED, *ASSIGNMENTS} & {*row}]
     own += [result for row in _rows(results, LOSSES).values() for result in row.values()]
     complete = all(_rows(results, kind) for kind in (LOSSES, EPOCH, AGGREGATE, ATTEND))
@@ -114,6 +117,12 @@ def _tables(results: Results, bandwidth: float) -> list[tuple[Table, Results]]:
             *against_the_first(*AGGREGATIONS),
         ),
         make(PRUNED_EPOCH, "Pruned training", "One epoch.", *against_the_first(*WAYS)),
+        make(
+            CACHES,
+            "Feature caches",
+            "One sampled epoch, with the features on the host.",
+            *against_the_first(*POLICIES),
+        ),
         make(
             "profile",
             "Profiles",

@@ -107,6 +107,7 @@ def test_a_rehearsal_runs_every_stage_and_records_no_verdict(monkeypatch, tmp_pa
     assert results["pruned epoch: tiny, GCN 2 x 64"]["backward"]["seconds"] > 0
     assert results["pruned aggregation: tiny, GCN 2 x 64"]["prepared"]["seconds"] > 0
     assert float(results["losses: GCN, a pool of 2, auto"]["generated"]["difference"]) < 2e-4
+    assert results["caches: tiny, SAGE 2 x 64"]["hybrid"]["seconds"] > 0
     assert results["profile: HAN"]["profiled"]["seconds"] > 0
     assert "rehearsal" in (tmp_path / "gpu-check.md").read_text()
     assert not (tmp_path / "cache/gpu-check").exists()

@@ -43,3 +43,7 @@ def test_what_cannot_be_priced_is_refused():
         Alone(lambda x: lax.fori_loop(0, 3, lambda _, x: lax.psum(x, AXIS), x), 2)(ROWS)
     with pytest.raises(NearhopError, match="bandwidth above 0"):
         Fabric(0, 1)
+
+
+def test_a_link_that_takes_turns_needs_twice_as_long_for_the_bytes():
+    assert Fabric(0.008, 10, duplex=False).seconds(800) == pytest.approx((10 + 1600) / 1e6)

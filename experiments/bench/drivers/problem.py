@@ -6,17 +6,19 @@ from itertools import pairwise
 import numpy as np
 
 DROPOUT, LEARNING_RATE, HEADS = 0.5, 0.01, 4
+FANOUT, BATCH = (15, 10, 5), 1024
 WEB_CRAWL = "cnr-2000-1pct"
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A benchmark graph. `edges` is (senders, receivers), and `train` has the training nodes."""
+    """A benchmark graph. `edges` is (senders, receivers), and `train` and `test` list nodes."""
 
     edges: np.ndarray
     x: np.ndarray
     y: np.ndarray
     train: np.ndarray
+    test: np.ndarray
 
     @property
     def nodes(self) -> int:
@@ -40,7 +42,8 @@ class Problem:
 
 def read_problem(graph: str) -> Problem:
     with np.load(graph) as file:
-        return Problem(file["edge_index"], file["x"], file["y"], np.flatnonzero(file["train_mask"]))
+        nodes = (np.flatnonzero(file[f"{part}_mask"]) for part in ("train", "test"))
+        return Problem(file["edge_index"], file["x"], file["y"], *nodes)
 
 
 def random_rows(*shape: int, seed: int = 0) -> np.ndarray:

@@ -1,13 +1,13 @@
 """Training and inference of conv, ReLU, dropout, ..., conv in PyTorch, for PyG and DGL alike."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 import torch
 from torch.nn import functional
 
-from bench.drivers.problem import DROPOUT, LEARNING_RATE
-from bench.measure import Work
+from bench.drivers.problem import DROPOUT, LEARNING_RATE, Problem
+from bench.measure import Work, steady, timed
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,24 @@ def training(network: Network, rows: torch.Tensor | slice, labels: torch.Tensor)
         return loss.item()
 
     return Work(epoch, network.setup_seconds)
+
+
+def sampled_training(
+    whole: Network, batches: Callable[[], Iterable[tuple]], problem: Problem, epochs: int
+) -> dict:
+    """Train on batches of (apply, x, labels), and test `whole` with all its neighbours."""
+    optimizer = torch.optim.Adam(whole.convs.parameters(), lr=LEARNING_RATE)
+
+    def epoch() -> None:
+        for apply, x, labels in batches():
+            optimizer.zero_grad()
+            outputs = replace(whole, apply=apply, x=x)(train=True)
+            functional.cross_entropy(outputs[: len(labels)], labels).backward()
+            optimizer.step()
+
+    seconds = steady([timed(epoch)[1] for _ in range(epochs)])
+    right = inferring(whole).step().argmax(1).numpy() == problem.y
+    return {"seconds": seconds, "test_metric": float(right[problem.test].mean())}
 
 
 def inferring(network: Network) -> Work:

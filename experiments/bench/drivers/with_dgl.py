@@ -3,8 +3,8 @@
 import dgl
 import torch
 
-from bench.drivers.problem import Problem, random_rows, read_problem
-from bench.drivers.torch_network import Network, inferring, training
+from bench.drivers.problem import BATCH, FANOUT, Problem, random_rows, read_problem
+from bench.drivers.torch_network import Network, inferring, sampled_training, training
 from bench.measure import Work, timed
 
 CONVS = {
@@ -44,6 +44,31 @@ def epoch(graph: str, **network: object) -> Work:
 
 def inference(graph: str, **network: object) -> Work:
     return inferring(_network(read_problem(graph), **network))
+
+
+def _loader(problem: Problem) -> dgl.dataloading.DataLoader:
+    graph = dgl.graph(tuple(torch.from_numpy(problem.edges).long()), num_nodes=problem.nodes)
+    graph.create_formats_()
+    sampler = dgl.dataloading.NeighborSampler(list(FANOUT[::-1]))  # the input layer first
+    seeds = torch.from_numpy(problem.train)
+    return dgl.dataloading.DataLoader(graph, seeds, sampler, batch_size=BATCH, shuffle=True)
+
+
+def sampler(graph: str) -> Work:
+    loader = _loader(read_problem(graph))
+    return Work(lambda: sum(1 for _ in loader))
+
+
+def sampled(graph: str, epochs: int, **network: object) -> dict:
+    problem = read_problem(graph)
+    whole, loader, y = _network(problem, **network), _loader(problem), torch.from_numpy(problem.y)
+
+    def batches():
+        for inputs, seeds, blocks in loader:
+            x = whole.x.index_select(0, inputs)
+            yield lambda i, h, blocks=blocks: whole.convs[i](blocks[i], h), x, y[seeds]
+
+    return sampled_training(whole, batches, problem, epochs)
 
 
 def pruned_epoch(graph: str, model: str, layers: int, hidden: int) -> Work:

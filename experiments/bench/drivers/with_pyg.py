@@ -1,13 +1,26 @@
 """PyG's cells: a sparse adjacency where a layer can fuse over one, and sorted edges elsewhere."""
 
+from functools import partial
+
 import torch
 from torch.nn import Linear, ReLU, Sequential, functional
 from torch_geometric import nn, transforms
+from torch_geometric.data import Data
 from torch_geometric.datasets import Planetoid
+from torch_geometric.loader import NeighborLoader
 from torch_sparse import SparseTensor
 
-from bench.drivers.problem import DROPOUT, HEADS, LEARNING_RATE, Problem, random_rows, read_problem
-from bench.drivers.torch_network import Network, inferring, training
+from bench.drivers.problem import (
+    BATCH,
+    DROPOUT,
+    FANOUT,
+    HEADS,
+    LEARNING_RATE,
+    Problem,
+    random_rows,
+    read_problem,
+)
+from bench.drivers.torch_network import Network, inferring, sampled_training, training
 from bench.measure import Work, timed
 
 # The attention layers get their self loops with the edges, which spares adding them on each call.
@@ -55,6 +68,39 @@ def epoch(graph: str, **network: object) -> Work:
 
 def inference(graph: str, **network: object) -> Work:
     return inferring(_network(read_problem(graph), False, **network))
+
+
+def sampler(graph: str) -> Work:
+    """pyg-lib's own function, with none of the loader's work round it."""
+    from pyg_lib.sampler import neighbor_sample
+
+    problem = read_problem(graph)
+    offsets, senders, _ = _sparse(torch.from_numpy(problem.edges), problem.nodes).csr()
+    sample = partial(neighbor_sample, offsets, senders, num_neighbors=list(FANOUT), csc=True)
+    batches = torch.from_numpy(problem.train).split(BATCH)
+    return Work(lambda: [len(sample(seed=seeds)) for seeds in batches])
+
+
+def sampled(graph: str, epochs: int, **network: object) -> dict:
+    problem = read_problem(graph)
+    whole = _network(problem, False, **network)
+    adj = _sparse(torch.from_numpy(problem.edges), problem.nodes)
+    data = Data(x=whole.x, y=torch.from_numpy(problem.y), adj_t=adj)
+    seeds = torch.from_numpy(problem.train)
+    loader = NeighborLoader(data, list(FANOUT), input_nodes=seeds, batch_size=BATCH, shuffle=True)
+
+    def trimmed(batch: Data, i: int, h: torch.Tensor) -> torch.Tensor:
+        """Layer i, for only the rows that the next one reads."""
+        rows = sum(batch.num_sampled_nodes[: len(FANOUT) - i])
+        offsets, senders, _ = batch.adj_t.csr()
+        ends = {"rowptr": offsets[: rows + 1], "col": senders[: offsets[rows]]}
+        block = SparseTensor(**ends, sparse_sizes=(rows, len(h)), is_sorted=True, trust_data=True)
+        return whole.convs[i]((h, h[:rows]), block)
+
+    def batches():
+        return ((partial(trimmed, b), b.x, b.y[: b.batch_size]) for b in loader)
+
+    return sampled_training(whole, batches, problem, epochs)
 
 
 def layer(graph: str, name: str, width: int) -> Work:

@@ -13,7 +13,7 @@ GIGABITS, MICROSECONDS = 1, 50
 DEFAULTS, BASELINE = "defaults", "hash + pull"
 WAYS = {DEFAULTS: [], BASELINE: ["pool.partition=hash", "pool.exchange=pull"]}
 PROJECTED = {way: f"{way}, projected" for way in WAYS}
-NETWORKS = ((2, 64), (3, 256))
+NETWORKS = ((2, 64), (3, 128))
 
 
 def tables(launcher: Launcher) -> list[Table]:
@@ -46,6 +46,7 @@ def tables(launcher: Launcher) -> list[Table]:
 
     def projected(*problem: object) -> dict:
         fabric = [f"fabric.gigabits={GIGABITS}", f"fabric.microseconds={MICROSECONDS}"]
+        fabric.append("fabric.duplex=false")
         with scratch_folder() as folder:
             words = [*settings(*problem), *fabric, "sizes=[2]", f"hydra.run.dir={folder}"]
             run_process([*pinned(0), *NEARHOP, "project", *words], None)
@@ -75,7 +76,7 @@ def tables(launcher: Launcher) -> list[Table]:
     )
     projection = (
         f"`nearhop project` on half of the cores, told of {GIGABITS} Gbit/s and {MICROSECONDS} "
-        "microseconds. It sees none of the measured runs."
+        "microseconds, with fabric.duplex=false. It sees none of the measured runs."
     )
     return [
         Table("An epoch across a slow link", caption, rows, epochs),

@@ -25,7 +25,8 @@ _LOST = (
     "another process of the pool has ended or fallen silent; see its output, and start all again"
 )
 
-_failed = threading.Event()
+_failures: list[str] = []
+"""Why this process is out of step with the others, if it is."""
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def joined(pool: PoolConfig, job: Job) -> Iterator[bool]:
     if not pool.distributed:
         yield True
         return
-    if _failed.is_set():
+    if _failures:
         raise NearhopError("the processes are out of step since a run failed; start all again")
     process.import_for_good("jax")
     import jax
@@ -49,9 +50,10 @@ def joined(pool: PoolConfig, job: Job) -> Iterator[bool]:
         raise
     except BaseException as error:
         # At exit JAX waits for the others, which may be waiting for this one in a collective.
-        _failed.set()
+        lost = "Gloo" in str(error)
+        _failures.append(_LOST if lost else str(error) or type(error).__name__)
         _later(_GRACE_SECONDS, None)
-        if "Gloo" in str(error):
+        if lost:
             raise NearhopError(_LOST) from error
         raise
 
@@ -105,7 +107,7 @@ def _meet(pool: PoolConfig, job: Job) -> None:
 @ctypes.CFUNCTYPE(None, ctypes.c_int)
 def _on_abort(number: int) -> None:
     """JAX aborts on losing a process, and a handler set through `signal` would never get to run."""
-    _leave(None if _failed.is_set() else f"JAX stopped, as above: most likely {_LOST}")
+    _leave(_failures[0] if _failures else f"JAX stopped, as above: most likely {_LOST}")
 
 
 def _later(seconds: float, message: str | None) -> threading.Timer:

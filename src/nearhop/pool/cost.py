@@ -1,8 +1,8 @@
 """How long the collectives of a traced program would take on a fabric.
 
-Each device has a link of its own, which sends and receives at once, into a network with no
-bottleneck. A collective takes `steps x latency + bytes / bandwidth`, with the bytes that one device
-sends, and the steps of the usual algorithms (Thakur, Rabenseifner and Gropp, 2005).
+Each device has a link of its own, into a network with no bottleneck. A collective takes
+`steps x latency + bytes / bandwidth`, with the bytes that one device sends,
+and the steps of the usual algorithms (Thakur, Rabenseifner and Gropp, 2005).
 """
 
 import math
@@ -18,17 +18,22 @@ from nearhop.pool.traffic import traffic
 
 @dataclass(frozen=True)
 class Fabric:
-    """The bandwidth of each device's link, in Gbit/s each way, and the latency of a message."""
+    """The bandwidth of each device's link, in Gbit/s each way, and the latency of a message.
+
+    Without `duplex`, a device sends and receives in turn, as JAX's collectives on CPUs do.
+    """
 
     gigabits: float
     microseconds: float
+    duplex: bool = True
 
     def __post_init__(self) -> None:
         if not (self.gigabits > 0 and self.microseconds >= 0):
             raise NearhopError(f"{self} is no fabric; give a bandwidth above 0, and a latency")
 
     def seconds(self, size: float, steps: int = 1) -> float:
-        return steps * self.microseconds / 1e6 + 8 * size / (self.gigabits * 1e9)
+        bits = 8 * size * (1 if self.duplex else 2)
+        return steps * self.microseconds / 1e6 + bits / (self.gigabits * 1e9)
 
 
 def network_seconds(collectives: Iterable[core.JaxprEqn], devices: int, fabric: Fabric) -> float:

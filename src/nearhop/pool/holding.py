@@ -13,7 +13,7 @@ from nearhop.data.store.reading import placed
 from nearhop.graph.graph import Graph
 from nearhop.kernels.layout import group
 from nearhop.paths.reach import Edges, Reach, Whole, on_host, unshared
-from nearhop.pool.partition import partition
+from nearhop.pool.partition import expected_work, partition
 from nearhop.pool.settings import Pool
 
 
@@ -76,7 +76,8 @@ def partitioned(holding: Holding, pool: Pool, paths: Reach | None = None) -> Hol
         return holding
     (senders, receivers, _), nodes = holding.whole.edges, len(holding.whole.order)
     _, offsets, neighbours, *_ = group(receivers, senders, nodes, "row")
-    work = None if paths is None else np.sum(paths.needed[1:], 0) * np.diff(offsets)
+    uses = None if paths is None else np.sum(paths.needed[1:], 0)
+    work = expected_work(offsets, neighbours, pool.partition, pool.exchange, uses)
     owners = partition(offsets, neighbours[: len(senders)], pool.devices, pool.partition, work)
     return replace(holding, owners=owners)
 

@@ -12,7 +12,7 @@ from nearhop.pool.settings import PARTITIONS
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_LIMITS = np.array([1.06, 1.2])  # the most work, and the most rows, of a device over the mean
+_LIMITS = np.array([1.04, 1.2])  # the most work, and the most rows, of a device over the mean
 _WEIGHTS = np.array([1, 0.2])  # how the two make METIS's one weight
 _FEWEST = 8  # nodes for each device: with fewer, METIS prints complaints and leaves parts empty
 _COARSE_ROWS = 8192  # rows for each device, from which whole communities are small enough to deal
@@ -30,7 +30,32 @@ class Partition:
         check_choice("pool.partition", self.method, PARTITIONS)
 
     def owners(self, offsets: np.ndarray, senders: np.ndarray) -> np.ndarray:
-        return partition(offsets, senders, self.devices, self.method)
+        work = expected_work(offsets, senders, self.method)
+        return partition(offsets, senders, self.devices, self.method, work)
+
+
+def expected_work(
+    offsets: np.ndarray,
+    senders: np.ndarray,
+    method: str,
+    exchange: str = "auto",
+    uses: np.ndarray | None = None,
+) -> np.ndarray:
+    """How many edges each row's owner is likely to work, if row i's are worked `uses[i]` times.
+
+    A pushed edge is worked with its sender. A vertex cover takes the busier end of most edges, and
+    leaves the work to the other. `rows` is defined by the edges that each row receives.
+    """
+    degrees, senders = np.diff(offsets), senders[: offsets[-1]]
+    uses = np.ones(len(degrees), np.int8) if uses is None else uses
+    if method != "metis" or exchange not in ("auto", "push"):
+        return uses * degrees
+    workers = senders
+    if exchange == "auto":
+        receivers = np.repeat(np.arange(len(degrees), dtype=senders.dtype), degrees)
+        sent = np.bincount(senders, minlength=len(degrees)).astype(degrees.dtype)
+        workers = np.where(sent[senders] < degrees[receivers], senders, receivers)
+    return np.bincount(workers, np.repeat(uses, degrees), len(degrees))
 
 
 def partition(

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from nearhop.cli import experiment
 from nearhop.cli.job import Job
 from nearhop.cli.sampling import CacheConfig
-from nearhop.cli.typed import Rule, number, unparse
+from nearhop.cli.typed import Flag, Rule, number, unparse
 from nearhop.errors import NearhopError
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ _HEADINGS = ("devices", "epoch (ms)", "compute (ms)", "network (ms)", "sent (MB)
 class FabricConfig:
     gigabits: Annotated[float, number("a number above 0", lambda value: value > 0)]
     microseconds: Annotated[float, number("a number, 0 or more", lambda value: value >= 0)]
+    duplex: Flag
 
 
 @dataclass(frozen=True, kw_only=True)
