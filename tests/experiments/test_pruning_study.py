@@ -22,7 +22,6 @@ def test_the_sweep_becomes_a_table_and_a_plot(tmp_path):
     result = json.loads((tmp_path / "sweep/0/result.json").read_text())
     assert (result["nodes"], points[1].epoch) == (200, 1000 * result["epoch_seconds"])
     assert "| 1 | 5% | backward | prepared |" in (tmp_path / "sweep/pruning.md").read_text()
-    pytest.importorskip("matplotlib", reason="the table passed; the plot needs the `plots` extra")
     pruning_study.plot(points, title, tmp_path / "plot.png")
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 

@@ -62,6 +62,10 @@ def sampler(graph: str) -> Work:
 def sampled(graph: str, epochs: int, **network: object) -> dict:
     problem = read_problem(graph)
     whole, loader, y = _network(problem, **network), _loader(problem), torch.from_numpy(problem.y)
+    # From DGL's own, larger, initial weights the network hardly learns at this rate.
+    for module in whole.convs.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.reset_parameters()
 
     def batches():
         for inputs, seeds, blocks in loader:
