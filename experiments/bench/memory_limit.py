@@ -1,36 +1,29 @@
 """Running a command in less memory than its data, page cache included."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench.launcher import NOT_INSTALLED, NoResultError
+import numpy as np
+import psutil
+
+from bench.launcher import FAILED, NoResultError
 
 
 @contextmanager
-def limited(size: int) -> Iterator[list[str]]:
-    """The words that run a command in a control group of `size` bytes, below this process's own."""
-    groups = Path("/proc/self/cgroup").read_text()
-    if found := re.search(r":memory:/(.*)", groups):
-        parent, setting = Path("/sys/fs/cgroup/memory", found[1]), "memory.limit_in_bytes"
-    else:
-        parent, setting = Path("/sys/fs/cgroup", re.search(r"0::/(.*)", groups)[1]), "memory.max"
-    group = parent / f"nearhop-benchmark-{os.getpid()}"
-    try:
-        group.mkdir()
-        try:
-            (group / setting).write_text(str(size))
-            yield ["sh", "-c", 'echo $$ > "$0" && exec "$@"', str(group / "cgroup.procs")]
-        finally:
-            group.rmdir()
-    except OSError as error:
-        raise NoResultError(NOT_INSTALLED, f"cannot limit memory: {error}") from error
+def limited(size: int) -> Iterator[None]:
+    """Hold all of the machine's available memory but `size` bytes."""
+    if psutil.swap_memory().total:
+        raise NoResultError(FAILED, "memory cannot be held while the machine has swap")
+    held = []
+    while (spare := psutil.virtual_memory().available - size) > 2**20:
+        held.append(np.ones(min(spare, 2**28), np.uint8))
+    yield
 
 
 def forget(folder: Path) -> None:
-    """Drop the folder's files from the page cache, where they would not count against a limit."""
+    """Drop the folder's files from the page cache, so that every run starts from the disk."""
     for path in folder.iterdir():
         with path.open("rb") as file:
             os.fsync(file.fileno())

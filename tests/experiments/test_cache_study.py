@@ -3,9 +3,6 @@ import sys
 
 import cache_study
 
-from nearhop.cli.launch import launch
-from nearhop.cli.commands import train
-
 
 def test_the_sweep_becomes_a_table_and_plots(tmp_path):
     words = ["experiment=cache", "cache=none,hybrid", "cache.fraction=0.4", "data.communities=6"]

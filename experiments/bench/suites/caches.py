@@ -17,7 +17,7 @@ SPLITS = {
     "cnr-2000, a random 1%": (WEB_CRAWL, None),
     "sparse-labels": ("sparse-labels", None),
 }
-WIDTH, LIMIT = 1024, 2 * 10**9
+WIDTH, LIMIT = 1536, 3 * 10**9
 UNLIMITED = "no limit"
 
 
@@ -43,8 +43,8 @@ def tables(launcher: Launcher) -> list[Table]:
         words = [f"data.path={store}", "features=store", f"cache={cache}", "model=sage"]
         words += ["sampler=neighbor", "sampler.fanout=[10,5]", "sampler.batch=256"]
         words += ["train.epochs=4", "train.eval_every=4"]
-        with scratch_folder() as folder, limited(limit) if limit else nullcontext([]) as inside:
-            run_process([*inside, *NEARHOP, "train", *words, f"hydra.run.dir={folder}"], None)
+        with scratch_folder() as folder, limited(limit) if limit else nullcontext():
+            run_process([*NEARHOP, "train", *words, f"hydra.run.dir={folder}"], None)
             return {"seconds": json.loads((folder / "result.json").read_text())["epoch_seconds"]}
 
     counted = [
@@ -66,7 +66,7 @@ def tables(launcher: Launcher) -> list[Table]:
         ),
         Table(
             "A store larger than memory",
-            f"An epoch with {WIDTH:,} features a node, in a process held to {LIMIT / 1e9:g} GB.",
+            f"An epoch with {WIDTH:,} features a node, with {LIMIT / 1e9:g} GB of memory left free.",
             [stored],
             [*(Value(cell, unit="s") for cell in stored.cells), *slower],
         ),
