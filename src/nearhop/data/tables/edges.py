@@ -9,11 +9,12 @@ from nearhop.data.tables.table import Table, matches
 from nearhop.errors import NearhopError
 
 _WEIGHTS = ("weight", "weights", "edgeweight")
+_PAIRS = (("source", "target"), ("src", "dst"), ("from", "to"), ("sender", "receiver"))
 _EARLIEST_TIME = 1e8  # As a Unix time, 1973.
 
 
 def end_columns(table: Table, options: Options) -> list[int]:
-    """The chosen columns, and else the first two after any untitled row numbers."""
+    """The chosen columns, a pair such as source and target, or the first two after row numbers."""
     free = list(table.used)
     if len(free) < 2:
         raise NearhopError(
@@ -31,6 +32,11 @@ def end_columns(table: Table, options: Options) -> list[int]:
         for key in ("sender", "receiver")
         if (choice := getattr(options, key)) is not None
     }
+    for pair in () if chosen else _PAIRS:
+        found = [column for name in pair for column in table.named([name])[:1]]
+        # After two other columns, such a pair may describe the edge, as dates from and to do.
+        if len(found) == 2 and min(found) in free[:2]:
+            return found
     rest = (column for column in free if column not in chosen.values())
     ends = [chosen[key] if key in chosen else next(rest) for key in ("sender", "receiver")]
     if ends[0] == ends[1]:

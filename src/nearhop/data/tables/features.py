@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearhop.data.memory import check_fits, check_graph_fits
+from nearhop.data.memory import check_fits
 from nearhop.data.options import Options, listed
 from nearhop.data.tables.ids import id_order, places
 from nearhop.data.tables.numbers import is_numeric, read_numbers
@@ -19,6 +19,7 @@ from nearhop.data.tables.table import Table
 from nearhop.errors import NearhopError
 
 _ID_NAME = r"(?i:(.*[\W_])?(id|idx)|(node)?(id|index)|unnamed: \d+)|.*[a-z](Id|ID)"
+_SPLIT_NAMES = ("split", "trainmask", "valmask", "testmask")
 _JSON_GROWTH = 12  # Python's objects, against their text.
 
 
@@ -67,9 +68,11 @@ def _choose(table: Table, taken: dict[int, str], options: Options) -> tuple[list
     free = [column for column in table.used if column not in taken and column not in ignored]
     # An untitled first column holds the row numbers of pandas or R.
     ids = [c for c in free if re.fullmatch(_ID_NAME, table.name(c) or "id" * (c < min(taken)))]
-    columns = [c for c in free if c not in ids and (_is_list(table, c) or is_numeric(table, c))]
-    text = sorted(set(free) - {*ids, *columns})
-    left = ((ids, "named like an id"), (text, "not numbers"))
+    splits = [c for c in table.named(_SPLIT_NAMES) if c in free]
+    free = [c for c in free if c not in (*ids, *splits)]
+    columns = [c for c in free if _is_list(table, c) or is_numeric(table, c)]
+    text = sorted(set(free) - set(columns))
+    left = ((ids, "named like an id"), (splits, "named like a split"), (text, "not numbers"))
     return columns, [
         f"Left out of the features, as {why}: {table.titles(c)}." for c, why in left if c
     ]
@@ -107,7 +110,7 @@ def from_json(path: Path, known: pa.Array | None, options: Options) -> tuple[Fea
             raise NearhopError(f"{path}: the node {keys[wrong.argmax()].as_py()!r} {problem}")
     lengths = np.array([len(entries) for entries in lists])
     values = np.fromiter(chain.from_iterable(lists), np.float64)
-    indexes = (values >= 0) & (values == np.round(values))
+    indexes = (values >= 0) & (values < 2**63) & (values == np.round(values))
     columns: np.ndarray
     if lengths.min() == lengths.max() and not (indexes.all() and _are_sets(lists)):
         width, what = int(lengths[0]), "as they stand"
@@ -121,7 +124,10 @@ def from_json(path: Path, known: pa.Array | None, options: Options) -> tuple[Fea
             f"{path}: the node {key!r} lists {values[indexes.argmin()]:g}; list features by their "
             "numbers from 0, or give every node as many values"
         )
-    check_graph_fits(len(known), 0, width)
+    shape = f"{len(known):,} nodes of {width:,} features"
+    check_fits(
+        f"{path}: {shape}", 4 * len(known) * width, "number the features from 0, or keep fewer"
+    )
     x = np.zeros((len(known), width), np.float32)
     x[np.repeat(rows, lengths), columns.astype(np.int64)] = entries
     notes = [f"Read {width:,} features in {path.name}, {what}."]

@@ -14,7 +14,7 @@ from nearhop.data.tables.ids import distinct_ids
 from nearhop.data.tables.labels import read_labels
 from nearhop.data.tables.numbers import MISSING, is_numeric, read_numbers
 from nearhop.data.tables.reading import read_table
-from nearhop.data.tables.table import Table, matches
+from nearhop.data.tables.table import Table, matches, plain
 from nearhop.errors import NearhopError
 
 _IDS = ("id", "node", "nodeid")
@@ -63,9 +63,9 @@ def _id_column(table: Table, options: Options) -> int:
     if options.id is not None:
         return table.find(options.id, "id")
     first = table.used[0]
-    if not table.name(first) or first in table.named(_LABELS):  # Row numbers are no ids.
-        return next(iter(table.named(_IDS)), first)
-    return first
+    if plain(table.name(first)).endswith((*_IDS, "name")):
+        return first
+    return next(iter(table.named(_IDS)), first)
 
 
 def _read_split(

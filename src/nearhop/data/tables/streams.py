@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from nearhop.errors import NearhopError
 
-_SAMPLE_BYTES = 1 << 22
+_SAMPLE_BYTES, _PIECE_BYTES = 1 << 28, 1 << 16
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
@@ -37,8 +37,13 @@ def open_text(path: Path, encoding: str | None = None) -> IO[str]:
 def unpacked_size(path: Path) -> float:
     """The content's bytes, estimated from how well its beginning is compressed."""
     with pa.OSFile(str(path)) as file, _unpacked(path, file) as stream:
-        sample = len(stream.read(_SAMPLE_BYTES))
-        return sample and sample * file.size() / file.tell()
+        # The file is read ahead, so its first block is used up only when a second is fetched.
+        sample, block = len(stream.read(_PIECE_BYTES)), file.tell()
+        while sample < _SAMPLE_BYTES and (piece := stream.read(_PIECE_BYTES)):
+            if file.tell() > block:
+                break
+            sample += len(piece)
+        return sample and sample * file.size() / block
 
 
 def _unpacked(path: Path, file: pa.NativeFile) -> pa.NativeFile:
