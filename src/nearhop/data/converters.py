@@ -34,7 +34,7 @@ def from_numpy(edge_index: Any, *, split_seed: int = 0, **arrays: Any) -> Graph:
     members = {name: _array(name, value) for name, value in given.items() if value is not None}
     classes = None
     if "y" in members and members["y"].dtype.kind not in "biuf":
-        members["y"], classes = _labels(list(arrays["y"]))
+        members["y"], classes = _labels(arrays["y"])
     for name, array in members.items():
         if array.dtype.kind not in "biuf":
             raise NearhopError(f"{name} has type {array.dtype}; give an array of numbers")
@@ -118,8 +118,12 @@ def _attribute(graph: Any, name: str) -> np.ndarray:
     return _array(name, [value for _, value in graph.nodes(data=name)])
 
 
-def _labels(values: list[Any]) -> tuple[np.ndarray, tuple[str, ...] | None]:
+def _labels(given: Any) -> tuple[np.ndarray, tuple[str, ...] | None]:
     """Labels that are text, or that have gaps: None, NaN or the empty string."""
+    column = np.asarray(given, object)
+    if column.ndim == 0 or column.size != len(column):
+        raise NearhopError(f"y has shape {column.shape}; give one label for each node")
+    values = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in column.ravel()]
     labels = [None if str(value) in ("", "nan", "<NA>") else value for value in values]
     known = [label for label in labels if label is not None]
     if all(isinstance(label, Integral) for label in known):
