@@ -19,12 +19,12 @@ from gpu_check import report
 
 ROOT = Path(__file__).parents[2]
 # Seconds from the start by which each part must end.
-CHECKS_END, OWN_TIMINGS_END, END = 230, 400, 505
+CHECKS_END, OWN_TIMINGS_END, END = 210, 360, 475
 EXTRAS = {
-    report.PRUNING: (420, "pruning_cells:timings"),
-    report.CACHES: (450, "cache_cells:timings"),
-    report.PROFILES: (475, "profile_cells:profiles"),
-    report.PEERS: (490, "peer_cells:timings"),
+    report.PRUNING: (385, "pruning_cells:timings"),
+    report.CACHES: (410, "cache_cells:timings"),
+    report.PROFILES: (435, "profile_cells:profiles"),
+    report.PEERS: (465, "peer_cells:timings"),
 }
 
 

@@ -66,7 +66,7 @@ def tables(launcher: Launcher) -> list[Table]:
         ),
         Table(
             "A store larger than memory",
-            f"An epoch with {WIDTH:,} features a node, with {LIMIT / 1e9:g} GB of memory left free.",
+            f"An epoch with {WIDTH:,} features a node, and {LIMIT / 1e9:g} GB of free memory.",
             [stored],
             [*(Value(cell, unit="s") for cell in stored.cells), *slower],
         ),
