@@ -140,3 +140,16 @@ def test_the_cora_recipe_learns(nearhop):
     assert 0.79 < outcome.results[0]["test_metric"] < 0.85
     config = yaml.safe_load((outcome.folders[0] / "config.yaml").read_text())
     assert Path(config["data"]["root"]).is_absolute()
+
+
+def test_a_store_of_a_file_with_no_split_stays_on_disk(nearhop, arrays):
+    from nearhop import load
+
+    np.savez("bare.npz", **{name: arrays[name] for name in ("edge_index", "x", "y")})
+    assert nearhop("prepare data.path=bare.npz out=store").status == 0
+    for seed in (0, 3):
+        stored, read = (load(path, split_seed=seed) for path in ("store", "bare.npz"))
+        np.testing.assert_array_equal(stored.train_mask, read.train_mask)
+    line = "train data.path=store sampler=neighbor features=store prune=backward train.epochs=1"
+    (result,) = nearhop(line).results
+    assert (result["features_home"], result["prune"]) == ("store", "none")

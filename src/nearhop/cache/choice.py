@@ -41,7 +41,7 @@ def check_settings(
         )
     if features == "store" and not stored:
         raise NearhopError(
-            "features=store needs a store, read as it is; make one with `nearhop prepare`, and "
+            "features=store needs a store that has its split; make one with `nearhop prepare`, and "
             "give its folder as data.path with no key that changes the data"
         )
     if devices > 1 and features not in ("auto", "pool"):

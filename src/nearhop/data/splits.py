@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nearhop.data.source import MASKS, Source
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
 
@@ -14,10 +15,11 @@ DRAWN = "Drew a "
 def with_split(graph: Graph, seed: int = 0) -> Graph:
     """Give a graph that has labels and no mask a 60/20/20 split, of each class if it has classes.
 
-    A class of one node goes to training.
+    A class of one node goes to training. A seed other than 0 also replaces a split drawn earlier.
     """
-    masks = graph.train_mask, graph.val_mask, graph.test_mask
-    if graph.y is None or any(mask is not None for mask in masks):
+    masked = any(getattr(graph, name) is not None for name in MASKS)
+    replaced = seed and any(note.startswith(DRAWN) for note in graph.notes)
+    if graph.y is None or (masked and not replaced):
         return graph
     y, nodes = np.asarray(graph.y), _shuffled_labelled(graph, seed)
     stratified = y.ndim == 1 and y.dtype.kind != "f"
@@ -28,6 +30,18 @@ def with_split(graph: Graph, seed: int = 0) -> Graph:
     part = np.digitize((rank + 0.5) / np.repeat(sizes, sizes), [0.6, 0.8])
     kind = "stratified 60/20/20" if stratified else "60/20/20"
     return _masked(graph, [nodes[part == i] for i in range(3)], f"{kind} split from seed {seed}")
+
+
+def source_with_split(source: Source) -> Source:
+    """As `with_split`, reading only the labels."""
+    if "y" not in source.arrays or any(name in source.arrays for name in MASKS):
+        return source
+    no_edges = np.empty(0, np.int32)
+    split = with_split(
+        Graph(no_edges, no_edges, source.num_nodes, y=source.rows("y"), notes=source.notes)
+    )
+    masks = {name: getattr(split, name) for name in MASKS}
+    return replace(source, arrays={**source.arrays, **masks}, notes=split.notes)
 
 
 def redraw_split(graph: Graph, train_fraction: float, seed: int) -> Graph:

@@ -91,6 +91,8 @@ def sampled_training(
     ]
     if not layers:
         notes.append(f"Evaluated the model with all its neighbours at once, since {obstacle}.")
+    if setup.prune not in ("auto", "none"):
+        notes.append(f"prune={setup.prune} has no effect: all of a batch reaches its loss.")
     epochs = _Epochs(batches, feed, step)
 
     def between_devices() -> dict[str, int]:
@@ -109,9 +111,7 @@ def sampled_training(
             "device_bytes": step.device_bytes(),
         } | (between_devices() if pooled else {})
 
-    # A batch holds only what reaches its loss, so every mode of pruning leaves it as it is.
-    prune = "none" if setup.prune == "auto" else setup.prune
-    return Trainer(epochs.run, evaluate, step.kernels, prune, {}, tuple(notes), measured), state
+    return Trainer(epochs.run, evaluate, step.kernels, "none", {}, tuple(notes), measured), state
 
 
 @dataclass(eq=False)

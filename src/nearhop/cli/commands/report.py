@@ -45,8 +45,7 @@ def run(config: Config, job: Job) -> None:
 
     folders, rows = _listed(config.run), _listed(config.rows)
     runs = read_runs(folders, job)
-    _check(runs, rows)
-    report = make_report(runs, rows)
+    report = make_report(runs, _keys(runs, rows))
     print(tables.terminal(report, config.digits), end="", flush=True)
     texts = {
         "report.md": tables.markdown(report, config.digits),
@@ -68,7 +67,8 @@ def run(config: Config, job: Job) -> None:
     print(f"saved in {job.shown(out)}", flush=True)
 
 
-def _check(runs: list[Run], rows: list[str]) -> None:
+def _keys(runs: list[Run], rows: list[str]) -> list[str]:
+    """The config keys that `rows` names. As in a sweep, `cache` stands for `cache.name`."""
     known = sorted({key for run in runs for key in run.config})
     if not known:
         first = runs[0]
@@ -76,6 +76,8 @@ def _check(runs: list[Run], rows: list[str]) -> None:
             f"none of the {len(runs)} runs has begun to train, so there is no table yet; the first "
             f"is {first.folder}: {first.failure}"
         )
+    rows = [f"{key}.name" if f"{key}.name" in known else key for key in rows]
     for key in rows:
         if key not in known:
             raise NearhopError(f"in rows, {unknown_key(key, known)}")
+    return rows

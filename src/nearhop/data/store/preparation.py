@@ -11,6 +11,7 @@ from nearhop.data.atomic import atomic_folder
 from nearhop.data.loading import NAMES, PathLike, blaming, load, locate, naming
 from nearhop.data.readers import npz
 from nearhop.data.source import EDGE_FIELDS, ENDS, NODE_FIELDS, Source
+from nearhop.data.splits import source_with_split
 from nearhop.data.store.manifest import FILES, MANIFEST
 from nearhop.data.store.names import Names, names_of
 from nearhop.data.store.reading import Store, open_store
@@ -60,7 +61,7 @@ def prepare(
             )
         else:
             with naming(found):
-                streamed = npz.open_source(found, Path(scratch))
+                streamed = source_with_split(npz.open_source(found, Path(scratch)))
                 write_store(streamed, Names(), folder, Path(scratch), reorder, partition)
         _check_replaceable(out, overwrite)  # Much time may have passed.
     return open_store(out)
