@@ -12,12 +12,13 @@ SETS = {
     "IMDB": {"data": "hgb-imdb", "hidden": 32, "metapaths": ["MDM", "MAM", "MKM"]},
 }
 GENERATED = {"data": TINY, "hidden": 16, "metapaths": []}
-EPOCHS = {"rgcn": 200, "han": 12, "magnn": 30}
+EPOCHS = {"rgcn": 200, "han": 8, "magnn": 30}
 MODES = {"inference": False, "epoch": True}
 PEERS, PLAIN, OURS = ("PyG", "DGL"), "plain JAX", "nearhop"
 GUIDELINES = {"once": "projected once", "reordered": "reordered", "stacked": "one call"}
 RELATIONS = 8, 200
-LEAST = 3  # steps of a slow cell
+# The steps of a slow cell. PyG's HAN holds edges x width arrays, and is the slowest of all.
+LEAST, LEAST_PYG = 3, 2
 
 
 def _call(launcher: Launcher, driver: str, *peer: str, **arguments: object) -> dict:
@@ -28,15 +29,16 @@ def _shapes(launcher: Launcher, name: str) -> dict:
     return GENERATED if launcher.tiny else SETS[name]
 
 
-def _pace(launcher: Launcher, scale: float) -> dict:
-    return {"least": LEAST, "scale": 0.01 if launcher.tiny else scale}
+def _pace(launcher: Launcher, scale: float, least: int = LEAST) -> dict:
+    return {"least": least, "scale": 0.01 if launcher.tiny else scale}
 
 
 def _peer(launcher: Launcher, peer: str, shapes: dict, **arguments: object) -> dict:
     path = launcher.graphs / f"typed-{shapes['data']}.npz"
     if not path.exists():
         _call(launcher, "nearhop:write_problem", path=str(path), **shapes)
-    arguments |= {"path": str(path), "hidden": shapes["hidden"], "pace": _pace(launcher, 0.5)}
+    pace = _pace(launcher, 0.5, LEAST_PYG if peer == "pyg" else LEAST)
+    arguments |= {"path": str(path), "hidden": shapes["hidden"], "pace": pace}
     return _call(launcher, f"{peer}:cell", peer, **arguments)
 
 
