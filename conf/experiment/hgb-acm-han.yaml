@@ -1,11 +1,12 @@
 # @package _global_
-# HAN on HGB's ACM: 8 heads of 8, on PAP, PSP and PTP.
+# HAN on HGB's ACM, with 8 heads of 8.
 defaults:
   - override /data: hgb-acm
   - override /model: han
   - _self_
 
 model:
+  metapaths: [PAP, PSP, PTP]
   heads: 8
   activation: elu
   dropout: 0.0
