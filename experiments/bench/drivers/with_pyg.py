@@ -112,10 +112,17 @@ def layer(graph: str, name: str, width: int) -> Work:
     return Work(lambda: torch.autograd.grad(module(x, edges, *extra), free, cotangent))
 
 
-def cora_gcn(root: str, epochs: int) -> dict:
+def cora_gcn(root: str, epochs: int, seeds: int) -> dict:
     """The recipe `cora-gcn`, evaluated after each epoch. `root`/Cora/raw has Planetoid's files."""
     data = Planetoid(root, "Cora", pre_transform=transforms.NormalizeFeatures())[0]
-    adj, classes = _sparse(data.edge_index, data.num_nodes), int(data.y.max()) + 1
+    adj = _sparse(data.edge_index, data.num_nodes)
+    scores = [_planetoid_gcn(data, adj, epochs, seed) for seed in range(seeds)]
+    return {"test_metric": sum(scores) / seeds}
+
+
+def _planetoid_gcn(data: Data, adj: torch.Tensor, epochs: int, seed: int) -> float:
+    torch.manual_seed(seed)
+    classes = int(data.y.max()) + 1
     first, second = CONVS["gcn"](data.num_features, 16, 1), CONVS["gcn"](16, classes, 1)
     groups = [{"params": first.parameters(), "weight_decay": 5e-4}, {"params": second.parameters()}]
     optimizer = torch.optim.Adam(groups, lr=LEARNING_RATE)
@@ -132,4 +139,4 @@ def cora_gcn(root: str, epochs: int) -> dict:
         with torch.no_grad():
             right = (network(False).argmax(1) == data.y).float()
         scores.append([right[mask].mean().item() for mask in (data.val_mask, data.test_mask)])
-    return {"test_metric": max(scores, key=lambda pair: pair[0])[1]}
+    return max(scores, key=lambda pair: pair[0])[1]

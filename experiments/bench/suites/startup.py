@@ -26,15 +26,17 @@ def _repeat(run: Callable[[Path], dict], repeats: int) -> dict:
 def tables(launcher: Launcher) -> list[Table]:
     epochs, repeats = (3, 1) if launcher.tiny else (200, 3)
 
-    def warm(cache: Path) -> dict:
-        recipe = "experiment=cora-gcn", f"train.epochs={epochs}"
-        return launcher.train(*recipe, cache=cache, NUMBA_CACHE_DIR=cache / "numba")[0]
+    def warm(seeds: int, cache: Path) -> dict:
+        recipe = ["experiment=cora-gcn", f"train.epochs={epochs}"]
+        recipe += ["-m", f"seed=range({seeds})"] * (seeds > 1)
+        runs = launcher.train(*recipe, cache=cache, NUMBA_CACHE_DIR=cache / "numba")
+        return runs[0] | {"test_metric": statistics.mean(run["test_metric"] for run in runs)}
 
-    def cold(_: Path) -> dict:
+    def cold(seeds: int, _: Path) -> dict:
         with scratch_folder() as empty:
-            return warm(empty)
+            return warm(seeds, empty)
 
-    def pyg(root: Path) -> dict:
+    def pyg(seeds: int, root: Path) -> dict:
         try:
             raw = locate("cora", None)
         except NearhopError as error:
@@ -43,10 +45,13 @@ def tables(launcher: Launcher) -> list[Table]:
         for file in raw.glob("ind.*"):
             shutil.copyfile(file, root / "Cora/raw" / file.name)
         target = "bench.drivers.with_pyg:cora_gcn"
-        return launcher.call(target, "pyg", root=str(root), epochs=epochs)
+        return launcher.call(target, "pyg", root=str(root), epochs=epochs, seeds=seeds)
 
     runs = {COLD: cold, WARM: warm, "PyG": pyg}
-    row = Row("cora-gcn", {cell: partial(_repeat, run, repeats) for cell, run in runs.items()})
+    rows = [
+        Row(label, {cell: partial(_repeat, partial(run, seeds), n) for cell, run in runs.items()})
+        for label, seeds, n in (("cora-gcn", 1, repeats), ("cora-gcn, ten seeds", 10, 1))
+    ]
     columns = [
         *(Value(cell, unit="s") for cell in runs),
         Ratio("cold vs PyG", ["PyG"], ours=COLD),
@@ -55,7 +60,7 @@ def tables(launcher: Launcher) -> list[Table]:
         Value("PyG", "test_metric", "%", "PyG accuracy"),
     ]
     caption = (
-        f"{epochs} epochs, each evaluated; the median of {repeats} processes. Cold has empty "
-        "compile caches. PyG reads its own processed copy of the data, and nearhop the raw files."
+        f"{epochs} epochs, each evaluated; for one seed, the median of {repeats} processes. Cold "
+        "has empty compile caches. PyG reads its processed copy, and nearhop the raw files."
     )
-    return [Table("Whole process", caption, [row], columns)]
+    return [Table("Whole process", caption, rows, columns)]
