@@ -37,7 +37,7 @@ def test_your_own_graph(nearhop, workspace):
 
 def test_sweeps(nearhop, workspace):
     sweep, report, resume = commands("sweeps")
-    assert len(nearhop(f"{sweep} data.path=ring.npz train.epochs=2").results) == 8
+    assert len(nearhop(f"{sweep} data.path=ring.npz train.epochs=2 model.layers=1").results) == 8
     assert nearhop(report).status == 0
     assert len((workspace / "sweep/report-settings.csv").read_text().splitlines()) == 1 + 4
     assert nearhop(resume).status == 0

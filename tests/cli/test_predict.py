@@ -129,3 +129,14 @@ def test_the_manual_names_every_key_and_its_examples_run(nearhop, workspace):
         quick = " train.epochs=2" * line.startswith("train")
         assert nearhop(shlex.join(shlex.split(line, comments=True)) + quick).folders
     exec(re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)[0], {})
+
+
+def test_a_link_run_lists_new_links_and_scores_pairs_alike(nearhop, train):
+    train("task=link task.val=0.2 task.test=0.2 kernel=xla model.layers=1 hydra.run.dir=links")
+    assert nearhop("predict run=links out=best.csv").status == 0
+    best = np.loadtxt("best.csv", delimiter=",", skiprows=1, usecols=(0, 1, 2), quotechar='"')
+    assert not np.isin((best[:, 0] - best[:, 1]) % 12, [0, 1, 11]).any()
+    np.savetxt("pairs.csv", best[:, :2], "%d", ",", header="source,target", comments="")
+    assert nearhop("predict run=links pairs=pairs.csv out=scores.csv").status == 0
+    scores = np.loadtxt("scores.csv", delimiter=",", skiprows=1, quotechar='"')
+    np.testing.assert_allclose(scores, best, rtol=1e-5)

@@ -29,3 +29,7 @@ def test_text_ids_and_class_names_pass_through_jit():
 def test_names_survive_jraph():
     back = from_jraph(to_jraph(named(["a", "b"])))
     assert (list(back.node_ids), back.classes) == (["a", "b"], ("no", "yes"))
+
+
+def test_the_classes_of_a_multi_label_graph_are_its_columns():
+    assert replace(named(["a", "b"]), y=np.ones((2, 5), int)).num_classes == 5

@@ -77,6 +77,17 @@ def test_an_edited_or_newer_manifest_is_refused(large, refused):
     refused("format version 3.*upgrade nearhop", nearhop.load, large.path)
 
 
+def test_a_version_2_store_still_opens():
+    path = Path(__file__).with_name("version-2")
+    graph = nearhop.load(path)
+    assert (graph.senders.tolist(), graph.receivers.tolist()) == ([2, 1, 0, 3], [0, 3, 2, 1])
+    assert graph.x.tolist() == [[0, 1], [2, 3], [4, 5], [6, 7]]
+    assert (graph.y.tolist(), graph.classes) == ([0, 1, 0, -1], ("no", "yes"))
+    assert graph.train_mask.tolist() == [True, True, False, False]
+    assert (graph.node_ids.tolist(), graph.columns) == (["007", "NA", "é", "7"], ("age", "height"))
+    assert open_store(path).owners(2, "rows").tolist() == [0, 0, 1, 1]
+
+
 def test_a_version_1_store_still_opens():
     path = Path(__file__).with_name("version-1")
     graph = nearhop.load(path)
