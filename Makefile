@@ -1,8 +1,8 @@
-# `make run` and `make test` need only Python. PYTHON=python3.12 chooses another, with its own VENV.
-PYTHON ?= python3
-VERSION := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
-VENV ?= $(if $(filter python3,$(PYTHON)),.venv,.venv-$(VERSION))
-CONSTRAINTS := constraints/$(if $(filter 3.11,$(VERSION)),3.11,3.12).txt
+# `make run` and `make test` need only Python. They take the one in .python-version if it is there.
+# PYTHON=... chooses another; give that a VENV=... of its own.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
+VENV ?= .venv
+CONSTRAINTS := constraints.txt
 INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 
 .PHONY: run test lint gpu-check constraints supported-python
@@ -21,10 +21,11 @@ lint: $(VENV)/installed-test
 	$(VENV)/bin/mypy src
 
 # Test and time the GPU kernels. It installs nothing: PYTHON must have a JAX that sees the card.
+gpu-check: PYTHON = python3
 gpu-check:
 	PYTHONPATH=experiments$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m gpu_check $(ARGS)
 
-# Pin the newest versions for this Python. Run it under 3.11 and under 3.12.
+# Pin the newest versions of everything.
 constraints: supported-python
 	$(PYTHON) -m venv --clear build/constraints
 	build/constraints/bin/python -m pip install --quiet --disable-pip-version-check -e '.[test]'
@@ -41,5 +42,5 @@ $(VENV)/installed-test: $(VENV)/installed
 	@touch $@
 
 supported-python:
-	$(if $(filter 3.11 3.12 3.13,$(VERSION)),@:,$(error nearhop needs Python 3.11 to 3.13, \
-	and $(PYTHON) is $(or $(VERSION),missing); choose another with PYTHON=python3.12))
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || \
+	{ echo "nearhop needs Python 3.14 or later; choose one with PYTHON=..." >&2; exit 1; }

@@ -6,12 +6,11 @@ import tempfile
 
 import jax
 
-# The suite compiles thousands of tiny programs, and these halve the time that XLA takes over it.
-# They do not touch the generated kernels. Newer JAX has dropped the last flag.
+# The suite compiles thousands of tiny programs, and these cut the time that XLA takes over it.
+# They do not touch the generated kernels.
 QUICK_COMPILER = [
     "--xla_backend_optimization_level=0",
     "--xla_llvm_disable_expensive_passes=true",
-    *["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11)),
 ]
 
 

@@ -1,5 +1,6 @@
 """Run a command under Hydra, once or as a sweep."""
 
+import argparse
 import math
 import os
 import platform
@@ -155,7 +156,10 @@ def _hydra_process(arguments: list[str]) -> Iterator[None]:
     """Hydra reads `sys.argv`, and prints its errors instead of raising them unless told not to."""
     argv, sys.argv = sys.argv, [sys.argv[0], *arguments]
     os.environ["HYDRA_FULL_ERROR"] = "1"
+    # One of Hydra 1.3's help texts is not a string, which argparse's own check refuses.
+    parser: Any = argparse.ArgumentParser
+    check_help, parser._check_help = parser._check_help, lambda *_: None
     try:
         yield
     finally:
-        sys.argv = argv
+        sys.argv, parser._check_help = argv, check_help

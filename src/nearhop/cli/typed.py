@@ -7,12 +7,11 @@ A field is another such dataclass, or is `Annotated` with a `Rule`. A dataclass 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import MISSING, dataclass, fields, is_dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from nearhop.cli.suggestions import unknown_key
 from nearhop.errors import NearhopError
 
-T = TypeVar("T")
 UNSET = "???"
 """OmegaConf's mark for a value that the user must give."""
 
@@ -47,7 +46,7 @@ Count = Annotated[int, whole(1)]
 Text = Annotated[str, TEXT]
 
 
-def parse(schema: type[T], values: Any, section: str = "") -> T:
+def parse[T](schema: type[T], values: Any, section: str = "") -> T:
     """An instance of `schema` from nested dicts. Raises `NearhopError` naming the first bad key."""
     prefix = f"{section}." if section else ""
     named = dict(_named_fields(schema))

@@ -1,7 +1,6 @@
 """Random numbers from a counter-based hash, and JAX keys that draw from it.
 
-JAX's default keys take several times as long to compile on a CPU, and on jax 0.10 its Philox keys
-do not compile under `shard_map`.
+JAX's default keys take several times as long to compile on a CPU.
 """
 
 import math

@@ -4,7 +4,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import jax
 import numpy as np
@@ -18,7 +17,6 @@ from nearhop.profiling.timeline import shares
 from nearhop.profiling.trace import Step, record
 from nearhop.profiling.work import work_of
 
-T = TypeVar("T")
 _LEAST_STEPS, _MOST_STEPS = 4, 100
 _TOLERANCE = 0.1
 _NAMES_IN_KEY = "jax_compilation_cache_include_metadata_in_key"
@@ -92,7 +90,7 @@ def _durations(step: Callable[[], None], seconds: float) -> list[float]:
     return np.diff(times).tolist()
 
 
-def _middle(steps: Sequence[T], duration: Callable[[T], float]) -> list[T]:
+def _middle[T](steps: Sequence[T], duration: Callable[[T], float]) -> list[T]:
     """Without the fastest and the slowest third, in their order. Unlike medians, means add up."""
     ranked, cut = np.argsort([duration(step) for step in steps]), len(steps) // 3
     return [steps[i] for i in sorted(ranked[cut : len(steps) - cut])]

@@ -4,16 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 THREADS = min(os.cpu_count() or 1, 8)
 """How many batches to sample at once. Each thread holds a number for every node."""
 
 
-def prefetched(
+def prefetched[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Generator[Result, None, None]:
     """`map(function, items)`, up to `threads + 1` results ahead. One thread works in order.

@@ -61,7 +61,7 @@ class Nodes:
     def _dense(self, name: str, shares: np.ndarray, placement: Placement) -> list[DenseFeatures]:
         (column, x), first = self.dense[name], self.first[name]
         own = (shares >= first) & (shares < first + len(x))
-        capacity, parts = placement.room(max(own.sum(1).max(), 1)), []
+        capacity, parts = placement.room(int(own.sum(1).max(initial=1))), []
         for share, rows in zip(shares, map(np.flatnonzero, own), strict=True):
             spare = 0, capacity - len(rows)
             ids = np.pad(share[rows], spare, constant_values=first)
