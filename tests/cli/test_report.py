@@ -68,7 +68,13 @@ def test_a_cell_is_chosen_by_its_mean_validation_metric(report):
 
     assert report("run=[a,b] rows=[model.hidden]").status == 0
     assert [round(float(row["test_mean"]), 2) for row in rows("a/report.csv")] == [0.98, 0.7, 0.25]
-    assert report("run=[a,b] rows=[cache]").status == 0
+
+
+def test_a_group_in_rows_stands_for_its_name(report):
+    for name in ("none", "hybrid"):
+        write(f"a/{name}", cache__name=name)
+    assert report("run=a rows=[cache]").status == 0
+    assert len(rows("a/report.csv")) == 2
 
 
 def test_failed_stopped_and_damaged_runs_are_listed(report):

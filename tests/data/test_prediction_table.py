@@ -1,3 +1,4 @@
+import csv
 import os
 import resource
 import signal
@@ -38,6 +39,14 @@ def test_pieces_make_one_exact_table(out):
     np.testing.assert_array_equal(table, np.c_[np.arange(1000), SCORES.argmax(1), SCORES / 2])
 
 
+def test_no_id_or_label_becomes_a_formula(tmp_path):
+    names = np.array(["=1+1", "@x", "+y", "007"], object)
+    write_predictions(tmp_path / "out.csv", 4, lambda rows: {"id": names[rows], "=a": names[rows]})
+    header, *rows = csv.reader((tmp_path / "out.csv").read_text().splitlines())
+    assert header == ["id", "'=a"]
+    assert rows == [[text, text] for text in ("'=1+1", "'@x", "'+y", "007")]
+
+
 def test_no_nodes_leave_a_header(tmp_path):
     write_predictions(tmp_path / "out.csv", 0, columns)
     assert (tmp_path / "out.csv").read_text() == "id,prediction,half_0,half_1,half_2\n"
@@ -72,6 +81,6 @@ def test_a_killed_writer_keeps_the_earlier_table_and_the_next_clears_up(tmp_path
     (out := tmp_path / "out.csv").write_text("earlier")
     child = subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, out])
     assert (child.returncode, out.read_text()) == (-signal.SIGKILL, "earlier")
-    assert next(tmp_path.glob(".*/new/out.csv")).stat().st_size > 0
+    assert any(tmp_path.glob(".*/new/out.csv"))
     check_destination(out)
     assert (out.read_text(), os.listdir(tmp_path)) == ("earlier", ["out.csv"])

@@ -46,6 +46,7 @@ def test_devices_with_no_node_no_edge_or_no_training_node(exchange):
     assert 0 in trainer.measured()["nodes_per_device"]
 
 
+@pytest.mark.filterwarnings("error:nearhop runs this message on XLA")
 def test_a_model_of_the_users_carries_edge_state():
     found, trainer = one_step(EdgeState(), GRAPH, pool=Pool(3, "hash", "push"))
     assert_agree(found, alone(EdgeState()))

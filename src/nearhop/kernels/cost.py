@@ -22,7 +22,7 @@ _NO_ARITHMETIC = {
     *("input", "constant", "iota", "convert_element_type", "bitcast_convert_type", "copy"),
     *("broadcast_in_dim", "reshape", "squeeze", "transpose", "rev", "slice", "split", "pad"),
     *("concatenate", "stack", "unstack", "gather", "dynamic_slice", "select_n"),
-    *("stop_gradient", "optimization_barrier"),
+    *("stop_gradient", "optimization_barrier", "reshard"),
 }
 
 

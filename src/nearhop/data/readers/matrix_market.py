@@ -39,7 +39,7 @@ def read(path: Path, options: Options) -> Graph:
     try:
         rows, columns, entries, *_ = mminfo(io.BytesIO(content))
         check_shape((rows, columns), entries)
-        matrix = mmread(io.BytesIO(content))
+        matrix = mmread(io.BytesIO(content), spmatrix=False)
     except NearhopError:
         raise
     except (ValueError, OverflowError) as error:

@@ -204,6 +204,7 @@ def _pad(maps: Sequence[np.ndarray], node: Node) -> np.ndarray:
     return at
 
 
+_PLACEMENTS = ("device_put", "stage", "reshard")
 _MOVES: dict[str, Callable[[np.ndarray, Node], Any]] = {
     "broadcast_in_dim": _broadcast,
     "slice": _slice,
@@ -216,7 +217,7 @@ _MOVES: dict[str, Callable[[np.ndarray, Node], Any]] = {
     "tile": lambda at, node: np.tile(at, node.params["reps"]),
     "unstack": lambda at, node: at.take(node.result, node.params["axis"]),
     **dict.fromkeys(
-        ("squeeze", "expand_dims", "copy", "stop_gradient", "name", "device_put", "stage"),
+        ("squeeze", "expand_dims", "copy", "stop_gradient", "name", *_PLACEMENTS),
         lambda at, node: at.reshape(node.shape),
     ),
 }
