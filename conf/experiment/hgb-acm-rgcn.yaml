@@ -1,5 +1,6 @@
 # @package _global_
 # RGCN on HGB's ACM.
+# inputs, dropout and l2 are the best of eight settings by validation Macro-F1 over three seeds.
 defaults:
   - override /data: hgb-acm
   - override /model: rgcn
@@ -8,11 +9,11 @@ defaults:
 model:
   layers: 3
   hidden: 16
-  dropout: 0.0
-  inputs: all
+  dropout: 0.5
+  inputs: target
 train:
   epochs: 150
   patience: 40
 optimizer:
   lr: 0.01
-  l2: 0.0
+  l2: 0.001

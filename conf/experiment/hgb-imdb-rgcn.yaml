@@ -1,5 +1,6 @@
 # @package _global_
 # RGCN on HGB's IMDB.
+# inputs, dropout and l2 are the best of eight settings by validation Macro-F1 over three seeds.
 defaults:
   - override /data: hgb-imdb
   - override /model: rgcn
@@ -9,10 +10,10 @@ model:
   layers: 3
   hidden: 32
   dropout: 0.0
-  inputs: all
+  inputs: target
 train:
   epochs: 150
   patience: 40
 optimizer:
   lr: 0.01
-  l2: 0.0
+  l2: 0.001
