@@ -8,7 +8,7 @@ from nearhop.training.loop import Trainer, train
 from nearhop.training.step import State
 
 
-def run(metrics, losses=None, eval_every=1, patience=None, jump=1.0):
+def run(metrics, losses=None, eval_every=1, patience=None, jump=1.0, accuracies=None):
     """Train on scripted metrics. The one parameter counts the epochs, in place."""
 
     def epoch(state):
@@ -17,7 +17,8 @@ def run(metrics, losses=None, eval_every=1, patience=None, jump=1.0):
 
     def evaluate(variables):
         number = int(np.nan_to_num(variables["params"]["w"], nan=1))
-        return metrics[number - 1], number / 100, {}
+        others = {"val_accuracy": accuracies[number - 1]} if accuracies else {}
+        return metrics[number - 1], number / 100, others
 
     seen, state = [], State({"w": np.zeros(())}, {}, None, 0, 0)
     schedule = {"epochs": len(metrics), "eval_every": eval_every, "patience": patience}
@@ -33,6 +34,10 @@ def test_the_first_best_epoch_gives_the_test_metric_and_the_variables():
     assert (best.epoch, best.val_metric, best.test_metric) == (2, 0.7, 0.02)
     assert best.variables["params"]["w"] == 2
     assert [epoch.epoch for epoch in history] == [1, 2, 3, 4, 5]
+
+
+def test_accuracy_breaks_a_tie():
+    assert run([0.9, 1.0, 1.0, 1.0, 0.9], accuracies=[1.0, 0.5, 0.8, 0.8, 1.0])[0].epoch == 3
 
 
 def test_the_last_epoch_is_always_evaluated():

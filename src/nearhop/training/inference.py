@@ -110,7 +110,10 @@ def _typed(
     from nearhop.training.typed import typed_outputs
 
     if more:
-        raise NearhopError("embeddings and normalize do not apply to a typed graph; leave them out")
+        raise NearhopError(
+            "a typed graph has no embeddings, and its features cannot be normalised; ask for "
+            "its outputs alone"
+        )
     on_note(note := f"Evaluated the model on the whole graph at once, for each {graph.target}.")
     _check_finite(outputs := typed_outputs(model, variables, graph, kernel=kernel))
     return Inference(in_units(outputs, variables), None, (note,))

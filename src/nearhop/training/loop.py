@@ -67,7 +67,7 @@ class Epoch:
 
 @dataclass(frozen=True)
 class Best:
-    """The first epoch with the highest validation metric or, without one, the last epoch."""
+    """The first epoch with the best validation scores or, without any, the last epoch."""
 
     epoch: int
     val_metric: float | None
@@ -119,7 +119,7 @@ def train(
             val = None
             if epoch % eval_every == 0 or epoch == epochs:
                 val, test, others = trainer.evaluate(state.variables)
-                if best is None or val is None or best.val_metric is None or val > best.val_metric:
+                if _is_better(val, others, best):
                     # A copy, since the next epoch overwrites the state's buffers.
                     best = Best(epoch, val, test, others, jax.tree.map(np.array, state.variables))
             history.append(Epoch(epoch, loss, seconds, val))
@@ -131,6 +131,14 @@ def train(
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(best.variables["params"])):
         raise _diverged(f"the parameters are not finite after epoch {best.epoch}")
     return best, history
+
+
+def _is_better(val: float | None, others: Mapping[str, float], best: Best | None) -> bool:
+    """Accuracy breaks a tie, since ROC AUC can be perfect while the predicted classes are wrong."""
+    if best is None or val is None or best.val_metric is None:
+        return True
+    now, before = (found.get("val_accuracy", 0) for found in (others, best.other_metrics))
+    return (val, now) > (best.val_metric, before)
 
 
 def _ignore(_: Any) -> None:

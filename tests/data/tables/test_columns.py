@@ -31,6 +31,12 @@ def test_ids_are_kept_exactly(load, ids):
     assert list(zip(*graph.node_ids[[graph.senders, graph.receivers]], strict=True)) == pairs
 
 
+def test_a_column_of_large_numbers_is_named(load):
+    graph = load("from,to\na,b\n", "id,age,income\na,30,52000\nb,41,61000\n")
+    (note,) = [note for note in graph.notes if "standardise" in note]
+    assert "income" in note and "age" not in note
+
+
 def test_ids_of_a_long_column_are_encoded_in_buckets(monkeypatch):
     monkeypatch.setattr(dictionary, "_BUCKET_ROWS", 64)
     words = ["", *(f"né{i}" for i in np.random.default_rng(0).integers(300, size=999)), ""]

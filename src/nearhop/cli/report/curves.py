@@ -29,6 +29,7 @@ def curves(report: Report, formats: tuple[str, ...]) -> dict[str, bytes]:
             left.set(title=plain(data), xlabel="epoch", ylabel="training loss")
             right.set(title=plain(data), xlabel="epoch", ylabel=plain(f"validation {metric}"))
             left.legend(lines.values(), lines.keys(), loc="upper right")
+        figure.supxlabel("A line is the mean over seeds, and its band their range.", size="small")
         for name in formats:
             figure.savefig(file := io.BytesIO(), format=name, dpi=130)
             files[name] = file.getvalue()

@@ -22,6 +22,8 @@ _ID_NAME = r"(?i:(.*[\W_])?(id|idx)|(node)?(id|index)|unnamed: \d+)|.*[a-z](Id|I
 _SPLIT_NAMES = ("split", "trainmask", "valmask", "testmask")
 _JSON_GROWTH = 12  # Python's objects, against their text.
 
+_LARGE = 100
+
 
 class Features(NamedTuple):
     x: np.ndarray | None
@@ -47,6 +49,11 @@ def from_columns(table: Table, taken: dict[int, str], options: Options) -> Featu
     if (blank := np.isnan(x)).any():
         x[blank] = options.fill
         notes.append(f"Filled {blank.sum():,} missing features with {options.fill}.")
+    if large := [c for c, part in parts.items() if (np.abs(part) > _LARGE).any()]:
+        notes.append(
+            f"Features are not scaled, and numbers above {_LARGE} can ruin training; if the scores "
+            f"are poor, standardise {table.titles(large)}."
+        )
     names = [[table.title(c)] * block.shape[1] for c, block in zip(columns, blocks, strict=True)]
     return Features(x, tuple(chain.from_iterable(names)), notes)
 

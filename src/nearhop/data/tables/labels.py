@@ -40,7 +40,7 @@ def read_labels(table: Table, columns: Sequence[int], options: Options) -> Label
     y = labels.y.reshape(len(labels.y), -1)
     unlabelled = (np.isnan(y) if y.dtype.kind == "f" else y < 0).all(axis=1).sum()
     note = f"Took {table.titles(columns)} as {labels.notes[0]}"
-    note += f"; {unlabelled:,} nodes are unlabelled." if unlabelled else "."
+    note += f"; nodes with no label: {unlabelled:,}." if unlabelled else "."
     return labels._replace(notes=[note, *labels.notes[1:]])
 
 
