@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -45,3 +47,11 @@ def test_refusals(nearhop, keys, message):
     outcome = nearhop(f"profile {QUICK} {keys}")
     assert (outcome.status, outcome.err.count("\n")) == (1, 1)
     assert message in outcome.err
+
+
+def test_a_second_profile_still_sees_the_kernels(workspace):
+    for folder in ("first", "second"):
+        words = [*QUICK.split(), "kernel=xla", "model.layers=1", f"hydra.run.dir={folder}"]
+        subprocess.run([sys.executable, "-m", "nearhop.cli", "profile", *words], check=True)
+    stages = json.loads((workspace / "second/profile.json").read_text())["stages"]
+    assert {"feature_projection", "optimizer"} <= set(stages)

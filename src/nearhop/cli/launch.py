@@ -72,7 +72,7 @@ def launch(name: str, command: ModuleType, arguments: list[str]) -> None:
         with (
             _hydra_process(arguments),
             explained(command.Config),
-            sweep_outcome(bool(resumed)) as sweep,
+            sweep_outcome(bool(resumed), trains=name == "train") as sweep,
         ):
             hydra.main("pkg://nearhop.conf", name, version_base="1.3")(task)()
     except _ClosedPipe as error:

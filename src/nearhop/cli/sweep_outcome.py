@@ -37,7 +37,7 @@ class SweepStart(Callback):
 
 
 @contextmanager
-def sweep_outcome(resumed: bool) -> Iterator[Outcome]:
+def sweep_outcome(resumed: bool, trains: bool) -> Iterator[Outcome]:
     """Watch Hydra. A sweep in which no run got as far as training is taken back, like a mistake."""
     _watching.append(outcome := Outcome())
     try:
@@ -57,7 +57,8 @@ def sweep_outcome(resumed: bool) -> Iterator[Outcome]:
     if any(map(run_folder.has_begun, ours)):
         _show_best(outcome.folder / "optimization_results.yaml")
         finished, folder = sum(map(run_folder.is_finished, ours)), os.path.relpath(outcome.folder)
-        print(f"\n{finished} of {len(ours)} runs finished; see `nearhop report run={folder}`")
+        if trains:
+            print(f"\n{finished} of {len(ours)} runs finished; see `nearhop report run={folder}`")
     elif not outcome.earlier:
         for run in failed:
             run_folder.discard(run)

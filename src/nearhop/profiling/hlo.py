@@ -7,6 +7,8 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, message_factory
 
+from nearhop.errors import NearhopError
+
 # The fields that are read of xplane.proto, hlo.proto and xla_data.proto: number and type.
 _SCHEMA = {
     "Space": {"planes": (1, "Plane*")},
@@ -77,8 +79,13 @@ class Programs:
 
     def instruction(self, module: str, number: int, name: str) -> Instruction | None:
         key = f"{module}({number})"
+        if key not in self._encoded:
+            raise NearhopError(
+                f"the trace lacks the program {module}, as it does one from JAX's cache on disk; "
+                "profile it before its first call, or set JAX_ENABLE_COMPILATION_CACHE=false"
+            )
         if key not in self._decoded:
-            self._decoded[key] = _decode(self._encoded.get(key, b""))
+            self._decoded[key] = _decode(self._encoded[key])
         return self._decoded[key].get(name)
 
 

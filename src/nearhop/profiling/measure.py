@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import jax
 import numpy as np
+from jax.experimental.compilation_cache import compilation_cache
 
 from nearhop.errors import NearhopError
 from nearhop.profiling.hlo import Instruction
@@ -19,18 +20,22 @@ from nearhop.profiling.work import work_of
 
 _LEAST_STEPS, _MOST_STEPS = 4, 100
 _TOLERANCE = 0.1
-_NAMES_IN_KEY = "jax_compilation_cache_include_metadata_in_key"
 
 
 @contextmanager
-def own_scope_names() -> Iterator[None]:
-    """JAX's cache would otherwise hand back a like program with the scopes of an earlier run."""
-    before = getattr(jax.config, _NAMES_IN_KEY)
-    jax.config.update(_NAMES_IN_KEY, True)
+def compiled_afresh() -> Iterator[None]:
+    """A program from JAX's cache on disk is missing from a trace, which then names no kernel."""
+
+    def use_cache(enabled: bool) -> None:
+        jax.config.update("jax_enable_compilation_cache", enabled)
+        compilation_cache.reset_cache()
+
+    before = jax.config.jax_enable_compilation_cache  # type: ignore[attr-defined]
+    use_cache(False)
     try:
         yield
     finally:
-        jax.config.update(_NAMES_IN_KEY, before)
+        use_cache(before)
 
 
 def check_seconds(seconds: float) -> None:
@@ -51,7 +56,7 @@ def profile_step(step: Callable[[], object], *, seconds: float = 1.0) -> Profile
         jax.block_until_ready(step())
 
     roofline = measure_roofline()
-    with own_scope_names():
+    with compiled_afresh():
         finished()  # compiles
     _durations(finished, seconds / 2)  # the heap stops growing
     unprofiled = _durations(finished, seconds / 2)

@@ -11,7 +11,7 @@ import jax
 
 from nearhop.errors import NearhopError
 from nearhop.graph.validation import check_choice
-from nearhop.profiling.measure import check_seconds, own_scope_names, profile_step
+from nearhop.profiling.measure import check_seconds, compiled_afresh, profile_step
 from nearhop.profiling.result import Profile
 from nearhop.training.ways import Ready, get_ready
 
@@ -31,7 +31,7 @@ def profile(
     check_seconds(seconds)
     if jax.process_count() > 1:
         raise NearhopError("a profile is of one process; put the pool's devices on one host")
-    with own_scope_names():
+    with compiled_afresh():
         start = time.perf_counter()
         ready = get_ready(model, graph, **options)
         setup_seconds = time.perf_counter() - start
