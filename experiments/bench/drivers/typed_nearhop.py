@@ -14,7 +14,7 @@ from bench.drivers.typed_problem import HAN_HEADS, HAN_WIDTH, RGCN_LAYERS, TINY,
 from bench.measure import Work
 from nearhop import nn
 from nearhop.training.batch import Batch
-from nearhop.training.typed.fixed import whole
+from nearhop.training.typed.fixed import for_inference
 from nearhop.training.typed.placement import Placement
 from nearhop.training.typed.ways import subgraphs
 
@@ -79,7 +79,7 @@ def check_outputs(name: str, outputs: jax.Array, expected: jax.Array) -> None:
 def build(**case: Any) -> Built:
     model, graph = pose(**case)
     source = subgraphs(model, graph)
-    batch = jax.device_put(whole(model, source, Placement("auto")))
+    batch = jax.device_put(for_inference(model, source, Placement("auto")))
     variables = jax.jit(model.init)(jax.random.key(0), batch.x, batch.blocks)
     return Built(model, graph, source, batch, variables)
 

@@ -24,12 +24,24 @@ def why_unpruned(setup: Setup) -> str | None:
     if setup.prune == "backward" or setup.paths != "prepared":
         choice = "prune=backward" if setup.prune == "backward" else f"paths={setup.paths}"
         raise NearhopError(f"a typed graph is pruned once, in both passes; leave {choice} out")
-    why = None if type(setup.model) is RGCN else "RGCN is the one typed model known to stay exact"
-    if getattr(setup.model, "couples_rows", False):
-        why = "the model takes a mean over all nodes"
+    why = _why_inexact(setup.model)
     if why and setup.prune == "both":
         raise NearhopError(f"prune=both could change the result, as {why}; use prune=auto")
     return why
+
+
+def _why_inexact(model: Any) -> str | None:
+    if getattr(model, "couples_rows", False):
+        return "the model takes a mean over all nodes"
+    return None if type(model) is RGCN else "RGCN is the one typed model known to stay exact"
+
+
+def for_inference(model: Any, source: Relations | Metapaths, placement: Placement) -> Batch:
+    """As `whole`, but without what cannot reach any target node, where that is exact."""
+    if isinstance(source, Metapaths) or _why_inexact(model):
+        return whole(model, source, placement)
+    targets = np.arange(source.nodes.targets)
+    return source.batch(source.near(targets, model.hops), targets, placement)
 
 
 def whole(model: Any, source: Relations | Metapaths, placement: Placement) -> Batch:

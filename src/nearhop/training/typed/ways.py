@@ -18,7 +18,7 @@ from nearhop.training.batch import Batch, apply_model
 from nearhop.training.loop import Trainer
 from nearhop.training.setup import Setup
 from nearhop.training.step import State
-from nearhop.training.typed.fixed import fixed_batches, one_device, whole, why_unpruned
+from nearhop.training.typed.fixed import fixed_batches, for_inference, one_device, why_unpruned
 from nearhop.training.typed.metapaths import Metapaths, build_metapaths
 from nearhop.training.typed.placement import Placement
 from nearhop.training.typed.relations import Relations, stack_relations
@@ -85,7 +85,8 @@ def typed_outputs(
     def forward(variables: Any, batch: Batch) -> jax.Array:
         return apply_model(model, variables, batch, train=False)[0]
 
-    return np.asarray(jax.jit(forward)(variables, whole(model, source, Placement(kernel))))
+    batch = for_inference(model, source, Placement(kernel))
+    return np.asarray(jax.jit(forward)(variables, batch))
 
 
 def subgraphs(model: Any, graph: TypedGraph) -> Relations | Metapaths:
