@@ -33,3 +33,4 @@ def test_names_survive_jraph():
 
 def test_the_classes_of_a_multi_label_graph_are_its_columns():
     assert replace(named(["a", "b"]), y=np.ones((2, 5), int)).num_classes == 5
+    assert replace(named(["a", "b"]), y=np.array([[0], [2]])).num_classes == 3

@@ -39,7 +39,7 @@ def pose(
 ) -> tuple[Any, nearhop.TypedGraph]:
     """The model and the graph. `hidden` is RGCN's, and `relations` a generated graph's."""
     graph, metapaths = generate(relations) if data == TINY else (nearhop.load(data), metapaths)
-    classes = graph.y.shape[1] if graph.y.ndim == 2 else int(graph.y.max()) + 1
+    classes = graph.labelled().num_classes
     if model == "rgcn":
         return nn.RGCN(classes, RGCN_LAYERS, hidden, DROPOUT), graph
     kind = {"han": nn.HAN, "magnn": nn.MAGNN}[model]

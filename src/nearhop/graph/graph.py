@@ -55,7 +55,8 @@ class Graph:
     @property
     def num_classes(self) -> int:
         """One more than the largest label or, if a node has several labels, their number."""
-        return int(self.y.shape[1] if self.y.ndim == 2 else self.y.max() + 1)
+        several = self.y.ndim == 2 and self.y.shape[1] > 1
+        return int(self.y.shape[1] if several else self.y.max() + 1)
 
 
 @dataclass(frozen=True, eq=False)
