@@ -67,12 +67,12 @@ import numpy as np
 from nearhop.data import prediction_table
 
 def values(rows):
-    if rows.start > 50_000:
+    if rows.start > 150_000:  # more than Python's buffer holds
         os.kill(os.getpid(), signal.SIGKILL)
     return {"prediction": scores[rows]}
 
-scores, prediction_table._PIECE_VALUES = np.ones(100_000), 1000
-prediction_table.write_predictions(pathlib.Path(sys.argv[1]), 100_000, values)
+scores, prediction_table._PIECE_VALUES = np.ones(200_000), 1000
+prediction_table.write_predictions(pathlib.Path(sys.argv[1]), 200_000, values)
 """
 
 
@@ -80,6 +80,6 @@ def test_a_killed_writer_keeps_the_earlier_table_and_the_next_clears_up(tmp_path
     (out := tmp_path / "out.csv").write_text("earlier")
     child = subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, out])
     assert (child.returncode, out.read_text()) == (-signal.SIGKILL, "earlier")
-    assert any(tmp_path.glob(".*/new/out.csv"))
+    assert next(tmp_path.glob(".*/new/out.csv")).stat().st_size > 0
     check_destination(out)
     assert (out.read_text(), os.listdir(tmp_path)) == ("earlier", ["out.csv"])

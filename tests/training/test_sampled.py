@@ -244,6 +244,14 @@ def test_nine_seeds_on_four_devices_each_count_once():
     assert state.step == 2 and losses == pytest.approx([float(expected.mean())], rel=1e-5)
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts a background job with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def interrupt():
     signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
@@ -251,7 +259,7 @@ def interrupt():
 @pytest.mark.parametrize(
     ("fault", "error"), [(lambda: 1 / 0, ZeroDivisionError), (interrupt, KeyboardInterrupt)]
 )
-def test_a_fault_in_the_samplers_thread_ends_the_epoch(monkeypatch, fault, error):
+def test_a_fault_in_the_samplers_thread_ends_the_epoch(monkeypatch, interruptible, fault, error):
     trainer, state, *_ = plain()
     draw, steps = minibatches.Minibatches.__call__, []
 
