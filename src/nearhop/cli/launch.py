@@ -39,7 +39,8 @@ def launch(name: str, command: ModuleType, arguments: list[str]) -> None:
 
     A sweep goes on past a failed run, and raises `NearhopError` at its end.
     """
-    resumed = resumed_arguments(arguments) if getattr(command, "RESUMES", False) else None
+    trains = getattr(command, "RESUMES", False)
+    resumed = resumed_arguments(arguments) if trains else None
     arguments = resumed or arguments
     failures: list[str] = []
     launcher = platform.node(), os.getpid()
@@ -72,7 +73,7 @@ def launch(name: str, command: ModuleType, arguments: list[str]) -> None:
         with (
             _hydra_process(arguments),
             explained(command.Config),
-            sweep_outcome(bool(resumed), trains=name == "train") as sweep,
+            sweep_outcome(bool(resumed), trains) as sweep,
         ):
             hydra.main("pkg://nearhop.conf", name, version_base="1.3")(task)()
     except _ClosedPipe as error:

@@ -56,8 +56,9 @@ def sweep_outcome(resumed: bool, trains: bool) -> Iterator[Outcome]:
     outcome.failures = [_line(*failure) for failure in failed.items()] or outcome.failures
     if any(map(run_folder.has_begun, ours)):
         _show_best(outcome.folder / "optimization_results.yaml")
-        finished, folder = sum(map(run_folder.is_finished, ours)), os.path.relpath(outcome.folder)
         if trains:
+            finished = sum(map(run_folder.is_finished, ours))
+            folder = os.path.relpath(outcome.folder)
             print(f"\n{finished} of {len(ours)} runs finished; see `nearhop report run={folder}`")
     elif not outcome.earlier:
         for run in failed:

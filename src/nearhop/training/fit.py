@@ -32,6 +32,7 @@ class Result:
             Each is None if the graph has no such nodes.
         other_metrics: The task's other metrics at that epoch, by name.
         best_epoch: The first epoch with the highest validation metric, else the last. From 1.
+            Accuracy breaks a tie.
         losses: The training loss of each epoch.
         parameters: How many numbers were trained.
         kernel: The back ends that really ran: "jit", "xla", "jit+xla", or "none".
