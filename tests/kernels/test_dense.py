@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from jax.test_util import check_grads
 
 from nearhop.kernels import dense
 from nearhop.kernels.backends import cpu_product
@@ -13,16 +14,42 @@ def normal(*shape):
     return RNG.standard_normal(shape).astype(np.float32)
 
 
+def sparse(rows, columns, share):
+    """Each run of 200 rows is as full as `share`, or is full, or is empty."""
+    shares = np.resize(np.repeat([share, share, 1, share, 0], 200), rows)
+    return normal(rows, columns) * (RNG.random((rows, columns)) < shares[:, None])
+
+
 @pytest.mark.parametrize(
     ("rows", "left", "right"),
-    [(1, 1, 1), (33, 7, 5), (1500, 6, 64), (2049, 130, 3), (1100, 67, 128), (700, 13, 77)],
+    [(1, 1, 1), (33, 7, 5), (1500, 6, 64), (2049, 130, 3), (1100, 300, 141), (700, 64, 77)],
 )
-def test_the_generated_product_matches_float64(rows, left, right):
-    a, b = normal(rows, left), normal(rows, right)
-    expected = a.astype(float).T @ b
-    np.testing.assert_allclose(
-        cpu_product.transposed_product(a, b), expected, atol=2e-5 * rows**0.5
-    )
+def test_the_generated_products_match_float64(rows, left, right):
+    product, transposed = jax.jit(cpu_product.product), jax.jit(cpu_product.transposed_product)
+    for shares in ((1, 1), (0.05, 1), (1, 0.05), (0.25, 0.25)):
+        a, b, matrix = (
+            sparse(rows, left, shares[0]),
+            sparse(rows, right, shares[1]),
+            normal(left, right),
+        )
+        np.testing.assert_allclose(product(a, matrix), a.astype(float) @ matrix, atol=1e-4)
+        np.testing.assert_allclose(transposed(a, b), a.astype(float).T @ b, atol=2e-5 * rows**0.5)
+
+
+def test_a_row_has_the_same_bits_among_sparse_rows_and_among_full_ones():
+    a, matrix = sparse(96, 64, 0.05), normal(64, 77)
+    among_full = np.vstack([a[:1], normal(95, 64)])
+    product = jax.jit(cpu_product.product)
+    np.testing.assert_array_equal(product(a, matrix)[0], product(among_full, matrix)[0])
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_skipping_zeros_hides_nothing_that_is_not_finite(bad):
+    a, b, matrix = sparse(200, 64, 0.05), normal(200, 77), normal(64, 77)
+    a[3, 5] = b[17, 70] = matrix[9, 2] = bad
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(cpu_product.product(a, matrix), a @ matrix, atol=1e-4)
+        np.testing.assert_allclose(cpu_product.transposed_product(a, b), a.T @ b, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -30,11 +57,22 @@ def test_the_generated_product_matches_float64(rows, left, right):
     [
         native.Processor("x86_64-unknown-linux-gnu", "haswell", "+avx,+avx2,+fma"),
         native.Processor("aarch64-unknown-linux-gnu", "generic", "+neon"),
+        native.Processor("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx512f"),
     ],
-    ids=["avx2", "neon"],
+    ids=["avx2", "neon", "avx512"],
 )
 def test_the_product_compiles_for_other_processors(processor):
-    assert native.object_code(cpu_product.generate(13, 77, processor), processor)[:4] == b"\x7fELF"
+    for generate in (cpu_product.generate, cpu_product.generate_transposed):
+        assert native.object_code(generate(13, 77, processor), processor)[:4] == b"\x7fELF"
+
+
+@pytest.mark.parametrize("lanes", [4, 16])
+def test_the_products_are_right_with_other_lanes(monkeypatch, lanes):
+    """LLVM maps vectors of any length onto the registers that this processor has."""
+    monkeypatch.setattr(native.Processor, "lanes", lanes)
+    a, b, matrix = sparse(700, 83, 0.1), sparse(700, 139, 1), normal(83, 139)
+    np.testing.assert_allclose(cpu_product.product(a, matrix), a @ matrix, atol=1e-4)
+    np.testing.assert_allclose(cpu_product.transposed_product(b, a), b.T @ a, atol=1e-3)
 
 
 @pytest.mark.parametrize("generated", [True, False])
@@ -57,3 +95,8 @@ def test_the_gradient_works_under_vmap(monkeypatch):
     x, matrices = normal(300, 5), normal(3, 5, 4)
     found = jax.vmap(jax.grad(lambda matrix: (dense.matmul(x, matrix) ** 2).sum()))(matrices)
     np.testing.assert_allclose(found, 2 * (x.astype(float).T @ x) @ matrices, rtol=1e-4, atol=1e-3)
+
+
+def test_a_tall_product_has_every_derivative(monkeypatch):
+    monkeypatch.setattr(dense, "_WORTH_GENERATING", 0)
+    check_grads(dense.matmul, (normal(300, 5), normal(5, 4)), order=2, eps=0.01, atol=0.05)

@@ -43,9 +43,9 @@ def declared_in(name: str) -> Declared | None:
     return Declared(found[1], int(found[2]), int(found[3])) if found else None
 
 
-def product_cost(a: jax.Array, b: jax.Array) -> Declared:
-    """Of `a.T @ b`."""
-    moved = a.size + b.size + a.shape[1] * b.shape[1]
+def product_cost(a: jax.Array, b: jax.Array, result: jax.ShapeDtypeStruct) -> Declared:
+    """Of `a @ b` or `a.T @ b`. Zeros count, although the kernel may skip them."""
+    moved = a.size + b.size + result.size
     return Declared("product", 2 * a.size * b.shape[1], moved * a.dtype.itemsize)
 
 

@@ -1,8 +1,13 @@
 """Dense products of node rows with a matrix."""
 
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend import core
+from jax.interpreters import ad, batching, mlir
 
 from nearhop.kernels.backends import cpu_product
 
@@ -10,46 +15,85 @@ generated_products = jax.make_user_context(True)
 """`with generated_products(False):` leaves every dense product to XLA."""
 
 _TALL = 256
-_WORTH_GENERATING = 2**26
+_WORTH_GENERATING = 2**25
 """Multiplications in a product, from which a run wins back the time to compile a kernel for it."""
+
+product_p = core.Primitive("tall_product")
+"""`a @ b` for a tall `a`, or if `transposed`, `a.T @ b`. Each is the other's derivative."""
 
 
 def matmul(x: jax.Array, matrix: jax.Array) -> jax.Array:
     """`x @ matrix`. Left to their defaults, GPUs and TPUs would round float32 operands."""
     x, matrix = jnp.asarray(x), jnp.asarray(matrix)
-    alike = jax.typeof(x).manual_axis_type == jax.typeof(matrix).manual_axis_type
     if (
         x.ndim == matrix.ndim == 2
+        and x.shape[1] == len(matrix)
         and len(x) >= _TALL
         and x.dtype == matrix.dtype == np.float32
-        and alike
+        and all(map(_is_plain, (x, matrix)))
     ):
-        return _tall_product(x, matrix)
-    return _product(x, matrix)
+        generated = generated_products.value and len(x) * matrix.size >= _WORTH_GENERATING
+        return product_p.bind(x, matrix, transposed=False, generated=generated)
+    return _dot(x, matrix)
 
 
-def _product(a: jax.Array, b: jax.Array) -> jax.Array:
+def _is_plain(array: jax.Array) -> bool:
+    """Whether its type says nothing of devices."""
+    kind = jax.typeof(array)
+    return not kind.manual_axis_type.varying and not any(kind.sharding.spec)
+
+
+def _dot(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
-@jax.custom_vjp
-def _tall_product(x: jax.Array, matrix: jax.Array) -> jax.Array:
-    return _product(x, matrix)
-
-
-def _backward(kept: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Array, jax.Array]:
-    x, matrix = kept
-    if generated_products.value and len(x) * matrix.size >= _WORTH_GENERATING:
-        branches = {"cpu": cpu_product.transposed_product, "default": _transposed_product}
-        return _product(g, matrix.T), jax.lax.platform_dependent(x, g, **branches)
-    return _product(g, matrix.T), _transposed_product(x, g)
-
-
-def _transposed_product(a: jax.Array, b: jax.Array) -> jax.Array:
-    """`a.T @ b`. XLA is faster with the narrow operand on the left; the barrier keeps it there."""
+def _on_xla(a: jax.Array, b: jax.Array, *, transposed: bool, generated: bool = False) -> jax.Array:
+    if not transposed:
+        return _dot(a, b)
+    # XLA is faster with the narrow operand on the left; the barrier keeps it there.
     if b.shape[1] < a.shape[1]:
-        return jax.lax.optimization_barrier(_transposed_product(b, a)).T
-    return _product(a.T, b)
+        return jax.lax.optimization_barrier(_dot(b.T, a)).T
+    return _dot(a.T, b)
 
 
-_tall_product.defvjp(lambda x, matrix: (_product(x, matrix), (x, matrix)), _backward)
+def _on_cpu(a: jax.Array, b: jax.Array, *, transposed: bool, generated: bool) -> jax.Array:
+    if not generated:
+        return _on_xla(a, b, transposed=transposed)
+    return (cpu_product.transposed_product if transposed else cpu_product.product)(a, b)
+
+
+@partial(jax.jit, static_argnames=("transposed", "generated"))
+def _compiled(a: jax.Array, b: jax.Array, **params: bool) -> jax.Array:
+    return product_p.bind(a, b, **params)
+
+
+def _eager(a: jax.Array, b: jax.Array, **params: bool) -> jax.Array:
+    with jax.disable_jit(False):
+        return _compiled(a, b, **params)
+
+
+def _shape(a: Any, b: Any, *, transposed: bool, generated: bool) -> Any:
+    return a.update(shape=(a.shape[transposed], b.shape[1]), weak_type=False)
+
+
+def _by_left(g: jax.Array, _: Any, b: jax.Array, *, transposed: bool, generated: bool) -> jax.Array:
+    left, right = (b, g) if transposed else (g, b)
+    return product_p.bind(left, right.T, transposed=False, generated=generated)
+
+
+def _by_right(
+    g: jax.Array, a: jax.Array, _: Any, *, transposed: bool, generated: bool
+) -> jax.Array:
+    return product_p.bind(a, g, transposed=not transposed, generated=generated)
+
+
+def _batched(arrays: Any, axes: Any, **params: bool) -> tuple[jax.Array, int]:
+    return jax.vmap(partial(_on_xla, **params), tuple(axes))(*arrays), 0
+
+
+product_p.def_impl(_eager)
+product_p.def_abstract_eval(_shape)
+ad.defbilinear(product_p, _by_left, _by_right)
+batching.primitive_batchers[product_p] = _batched
+mlir.register_lowering(product_p, mlir.lower_fun(_on_xla, multiple_results=False))
+mlir.register_lowering(product_p, mlir.lower_fun(_on_cpu, multiple_results=False), platform="cpu")

@@ -1,6 +1,5 @@
 """Generated kernels on the CPU: a sweep becomes one custom call to code made for its widths."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from itertools import accumulate
 import jax
 import numpy as np
 
-from nearhop.kernels.backends import ffi, threads
+from nearhop.kernels.backends import ffi, pages, threads
 from nearhop.kernels.codegen import native
 from nearhop.kernels.codegen.body import TASK, Body, Tile
 from nearhop.kernels.codegen.function import Function, Int, module
@@ -26,8 +25,6 @@ _LINES_AHEAD = 256
 _ROWS_AHEAD = 4
 _WORK_PER_THREAD = 100_000
 """Instructions that are worth waking another thread for."""
-_MADVISE = "declare i32 @madvise(ptr, i64, i32)"
-_HUGE_PAGE, _MADV_HUGEPAGE = 2**21, 14
 
 
 @dataclass(frozen=True)
@@ -85,8 +82,9 @@ def generate(sweep: Sweep, dtypes: tuple[np.dtype, ...], processor: native.Proce
     main = Function(f"internal void @main(ptr %frame) {threads.ATTRIBUTES}")
     arrays = _arrays(main, body)
     tasks = arrays.cuts.rows - 1
-    if sys.platform == "linux":
-        _ask_for_huge_pages(main, arrays, body)
+    for buffer in body.results:
+        if buffer.scope == ROW:
+            pages.ask_for_huge(main, arrays.buffers[buffer], buffer.row_bytes)
     cost = sum(tile.cost + 4 for tile in tiles)
     useful = (arrays.neighbours.rows + arrays.order.rows) * cost // _WORK_PER_THREAD
     items = tasks * len(tiles)
@@ -95,7 +93,7 @@ def generate(sweep: Sweep, dtypes: tuple[np.dtype, ...], processor: native.Proce
         if tile.states:
             with main.count(1, lambda task: task < tasks) as task:
                 emit(main, arrays, i, task).merge_pieces()
-    return Kernel(module(ffi.handler(), threads.RUNTIME, _MADVISE, work, main), starts[-1])
+    return Kernel(module(ffi.handler(), threads.RUNTIME, pages.DECLARATION, work, main), starts[-1])
 
 
 def _arrays(f: Function, body: Body) -> Arrays:
@@ -145,15 +143,3 @@ def _prefetch(f: Function, arrays: Arrays, tile: Tile, scope: str, index: Int) -
             offsets.append(span[-1])
         for offset in offsets:
             f.prefetch(f.offset(start, offset))
-
-
-def _ask_for_huge_pages(f: Function, arrays: Arrays, body: Body) -> None:
-    """A large result is often fresh memory, which is slow to fault in 4 KB at a time."""
-    for buffer in (buffer for buffer in body.results if buffer.scope == ROW):
-        array = arrays.buffers[buffer]
-        start = f.int(f"ptrtoint ptr {array.data} to i64")
-        first = (start + (_HUGE_PAGE - 1)) // _HUGE_PAGE * _HUGE_PAGE
-        end = (start + array.rows * buffer.row_bytes) // _HUGE_PAGE * _HUGE_PAGE
-        with f.when(first < end):
-            address = f.let(f"inttoptr i64 {first} to ptr")
-            f.let(f"call i32 @madvise(ptr {address}, i64 {end - first}, i32 {_MADV_HUGEPAGE})")

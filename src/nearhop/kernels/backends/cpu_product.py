@@ -1,96 +1,256 @@
-"""`a.T @ b` for two tall float32 matrices on the CPU: the gradient of a layer's matrix.
+"""The two products of a layer on the CPU, in float32: `a @ b` for a tall `a`, and `a.T @ b`.
 
-XLA runs this product more slowly than the other two in a layer, and much more so if it is
-narrow. Here each task
-sums a range of rows into a matrix of its own, a register tile at a time, and those are then added
-in a fixed order.
+Both are cut into the tiles of `codegen.tiles`, which skip the zeros of the left operand. Tasks
+depend on the shapes alone, so the thread count changes no bit.
 """
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import product
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from nearhop.kernels.backends import ffi, threads
+from nearhop.kernels.backends import ffi, pages, threads
 from nearhop.kernels.codegen import native
 from nearhop.kernels.codegen.function import Function, Int, module
-from nearhop.kernels.codegen.registers import EACH_EDGE, Scope
+from nearhop.kernels.codegen.loops import Array
 from nearhop.kernels.codegen.simd import Simd
+from nearhop.kernels.codegen.tiles import DEPTH, LINE, PANEL_VECTORS, Panel, load, spans
 from nearhop.kernels.cost import product_cost
 
 _FLOAT = np.dtype(np.float32)
-_TILE_ROWS = 6
-_BLOCK_ROWS = 32
-"""Rows of the operands that every tile reads in turn, while they are in the cache."""
+_TILE_ROWS, _TILE_COLUMNS = 96, 256
+"""How much of `a` a tile takes, in `a @ b` and in `a.T @ b`."""
 _TASK_ROWS, _MAX_TASKS, _MAX_PARTIAL_SUMS = 512, 64, 2**20
+_SAMPLED_ROWS = 32
+_MAX_LINES = 4
+
+
+def product(a: jax.Array, b: jax.Array) -> jax.Array:
+    result = jax.ShapeDtypeStruct((len(a), b.shape[1]), _FLOAT)
+    return _call(generate(*b.shape, native.host()), a, b, [result])
 
 
 def transposed_product(a: jax.Array, b: jax.Array) -> jax.Array:
-    # Lanes run along `b`, whose rows had best be whole cache lines, and otherwise wide.
-    suits_a, suits_b = (
-        (width >= 64 and width % 16 == 0, width) for width in (a.shape[1], b.shape[1])
-    )
-    if suits_a > suits_b:
-        return transposed_product(b, a).T
-    shape, processor = (a.shape[1], b.shape[1]), native.host()
+    """Each task sums a range of rows into a matrix of its own, and those are added in order."""
+    shape = a.shape[1], b.shape[1]
     most = min(_MAX_TASKS, max(8, _MAX_PARTIAL_SUMS // (shape[0] * shape[1])))
-    zeros = jnp.zeros((int(np.clip(len(a) // _TASK_ROWS, 1, most)), *shape), _FLOAT)
-    target = ffi.register(generate(*shape, processor), processor, "cpu")
-    call = jax.ffi.ffi_call(target, zeros, vmap_method="sequential", input_output_aliases={2: 0})
-    with product_cost(a, b).scope():
-        return call(a, b, zeros).sum(0)
+    tasks = int(np.clip(len(a) // _TASK_ROWS, 1, most))
+    results = [jax.ShapeDtypeStruct(s, _FLOAT) for s in (shape, (tasks, *shape))]
+    results.append(jax.ShapeDtypeStruct((1,), np.bool_))
+    return _call(generate_transposed(*shape, native.host()), a, b, results)
+
+
+def _call(ir: str, a: jax.Array, b: jax.Array, results: list[jax.ShapeDtypeStruct]) -> jax.Array:
+    target = ffi.register(ir, native.host(), "cpu")
+    with product_cost(a, b, results[0]).scope():
+        return jax.ffi.ffi_call(target, results)(a, b)[0]
 
 
 @lru_cache(256)
-def generate(height: int, width: int, processor: native.Processor) -> str:
-    """The LLVM module for operands with `height` and `width` columns, and any number of rows."""
-    machine = Simd(processor.lanes)
+def generate(inner: int, width: int, processor: native.Processor) -> str:
+    """The LLVM module for `a @ b`, where `b` is `inner` by `width` and `a` has any rows."""
     f = Function(f"internal void @task(ptr %frame, i64 %task) {threads.ATTRIBUTES}")
     a, b = (ffi.array(f, "%frame", "args", i) for i in range(2))
-    out, task = ffi.array(f, "%frame", "rets", 0), Int(f, "%task")
-    stop = (task + 1) * a.rows // out.rows
-
-    def tile(first: Int, top: Int, rows: int, left: Int, columns: int) -> None:
-        """out[top:top + rows, left:left + columns] += the sum over the block from row `first`."""
-        at_a, at_b, at_out, total = (machine.symbol(EACH_EDGE, _FLOAT) for _ in range(4))
-        spans = [(j, min(machine.lanes, columns - j)) for j in range(0, columns, machine.lanes)]
-        cells, kind = list(product(range(rows), spans)), machine.type(_FLOAT)
-        slots = [f.slot(kind) for _ in cells]
-        corner = f.offset(out.data, ((task * height + top) * width + left) * 4)
-        for slot, (i, (j, count)) in zip(slots, cells, strict=True):
-            old = Scope(f, {at_out: corner})[machine.load(at_out, i * width + j, count, _FLOAT)]
-            f.do(f"store {kind} {old}, ptr {slot}")
-        end, turn = (first + _BLOCK_ROWS).at_most(stop), top // _TILE_ROWS % -(-columns // 16)
-        with f.count(first, lambda row: row < end) as row:
-            row_a = f.offset(a.data, (row * height + top) * 4)
-            row_b = f.offset(b.data, (row * width + left) * 4)
-            # The tiles of a column take turns to fetch its part of the next block.
-            f.prefetch(f.offset(row_a, _BLOCK_ROWS * height * 4))
-            f.prefetch(f.offset(row_b, turn * 64 + _BLOCK_ROWS * width * 4))
-            scope = Scope(f, {at_a: row_a, at_b: row_b})
-            for slot, (i, span) in zip(slots, cells, strict=True):
-                term = machine.load(at_a, i, 1, _FLOAT) * machine.load(at_b, *span, _FLOAT)
-                scope.compute(term.args)
-                new = scope.inner({total: f.let(f"load {kind}, ptr {slot}")})[total + term]
-                f.do(f"store {kind} {new}, ptr {slot}")
-        for slot, (i, (j, count)) in zip(slots, cells, strict=True):
-            address = f.offset(corner, (i * width + j) * 4)
-            machine.store(f, address, f.let(f"load {kind}, ptr {slot}"), count, _FLOAT)
-
-    with f.count(
-        task * a.rows // out.rows, lambda row: row < stop, lambda row: row + _BLOCK_ROWS
-    ) as first:
-        for left, columns in _steps(f, width, machine.lanes * processor.registers // 8):
-            for top, rows in _steps(f, height, _TILE_ROWS):
-                tile(first, top, rows, left, columns)
+    top = Int(f, "%task") * _TILE_ROWS
+    rows = (a.rows - top).at_most(_TILE_ROWS)
+    left = f.offset(a.data, top * (4 * inner))
+    out = f.offset(ffi.array(f, "%frame", "rets", 0).data, top * (4 * width))
+    tiles = _Tiles(f, processor, width, (4 * inner, 4), (inner, width), -(-inner // DEPTH))
+    tiles.fetch(f.offset(left, _TILE_ROWS * 4 * inner), f.offset(out, _TILE_ROWS * 4 * width))
+    for first, depth in _steps(f, inner, DEPTH):
+        tile = f.offset(left, first * 4)
+        with f.count(0, lambda row: row < rows) as row:
+            tiles.mark_row(row, f.offset(tile, row * (4 * inner)), depth)
+        right = f.offset(b.data, first * (4 * width))
+        tiles.multiply(tile, rows, Int(f, str(depth)), right, out, first.equals(0))
 
     main = Function("internal void @main(ptr %frame)")
-    tasks = ffi.array(main, "%frame", "rets", 0).rows
+    result = ffi.array(main, "%frame", "rets", 0)
+    pages.ask_for_huge(main, result, 4 * width)
+    tasks = (result.rows + (_TILE_ROWS - 1)) // _TILE_ROWS
     main.do(f"call void @in_parallel(ptr %frame, i64 {tasks}, i64 {tasks})")
-    return module(ffi.handler(), threads.RUNTIME, f, main)
+    return module(ffi.handler(), threads.RUNTIME, pages.DECLARATION, f, main, *tiles.functions())
+
+
+@lru_cache(256)
+def generate_transposed(height: int, width: int, processor: native.Processor) -> str:
+    """The LLVM module for `a.T @ b`, with `height` and `width` columns and any number of rows.
+
+    Only the left operand's zeros are skipped. So if a sample of rows says that `b.T @ a` is less
+    work, that is computed, and turned round at the end.
+    """
+    f = Function(f"internal void @task(ptr %frame, i64 %task) {threads.ATTRIBUTES}")
+    a, b = (ffi.array(f, "%frame", "args", i) for i in range(2))
+    partial, flag = (ffi.array(f, "%frame", "rets", i) for i in (1, 2))
+    task, turned = Int(f, "%task"), f.int(f"load i1, ptr {flag.data}")
+    rows = task * a.rows // partial.rows, (task + 1) * a.rows // partial.rows
+    out, functions = f.offset(partial.data, task * (4 * height * width)), {}
+    for chosen, operands in ((~turned, (a, height, b, width)), (turned, (b, width, a, height))):
+        with f.when(chosen):
+            functions |= dict.fromkeys(map(str, _sum_rows(f, processor, *operands, *rows, out)))
+
+    main = Function(f"internal void @main(ptr %frame) {threads.ATTRIBUTES}")
+    a, b = (ffi.array(main, "%frame", "args", i) for i in range(2))
+    result, partial, flag = (ffi.array(main, "%frame", "rets", i) for i in range(3))
+    turned = _work(main, processor, b, width, height) < _work(main, processor, a, height, width)
+    main.do(f"store i1 {turned}, ptr {flag.data}")
+    main.do(f"call void @in_parallel(ptr %frame, i64 {partial.rows}, i64 {partial.rows})")
+    _add_up(main, Simd(processor.lanes), partial, height * width)
+    down, across = turned.choose(4, 4 * width), turned.choose(4 * height, 4)
+    with main.count(0, lambda i: i < height) as i, main.count(0, lambda j: j < width) as j:
+        value = main.let(f"load float, ptr {main.offset(partial.data, i * down + j * across)}")
+        main.do(f"store float {value}, ptr {main.offset(result.data, (i * width + j) * 4)}")
+    return module(ffi.handler(), threads.RUNTIME, f, main, *functions)
+
+
+def _sum_rows(
+    f: Function,
+    processor: native.Processor,
+    a: Array,
+    height: int,
+    b: Array,
+    width: int,
+    start: Int,
+    stop: Int,
+    out: str,
+) -> list[Function]:
+    """`out = a[start:stop].T @ b[start:stop]`. Returns the functions that this calls."""
+    # The tile is copied, since rows a power of two apart would crowd each other out of the cache.
+    pitch = (-(-4 * min(height, _TILE_COLUMNS) // LINE) | 1) * LINE
+    tile = f.slot(f"[{DEPTH * pitch} x i8], align {LINE}")
+    tiles = _Tiles(f, processor, width, (4, pitch), (DEPTH * height, DEPTH * width), height)
+    with f.count(start, lambda first: first < stop, lambda first: first + DEPTH) as first:
+        depth = (stop - first).at_most(DEPTH)
+        left, right = f.offset(a.data, first * (4 * height)), f.offset(b.data, first * (4 * width))
+        tiles.fetch(f.offset(left, DEPTH * 4 * height), f.offset(right, DEPTH * 4 * width))
+        for top, rows in _steps(f, height, _TILE_COLUMNS):
+            for row, count in _steps(f, rows, processor.lanes):
+                source, target = f.offset(left, (top + row) * 4), f.offset(tile, row * 4)
+                tiles.mark_columns(row, count, depth, (source, 4 * height), (target, pitch))
+            corner = f.offset(out, top * (4 * width))
+            tiles.multiply(tile, Int(f, str(rows)), depth, right, corner, first.equals(start))
+    return tiles.functions()
+
+
+class _Tiles:
+    """Marks the nonzeros of one tile after another, and multiplies each by every panel.
+
+    `ahead` floats of two arrays are prefetched in the course of `turns` rows of tiles.
+    """
+
+    def __init__(
+        self,
+        f: Function,
+        processor: native.Processor,
+        width: int,
+        steps: tuple[int, int],
+        ahead: tuple[int, int],
+        turns: int,
+    ) -> None:
+        self.f, self.machine, self.width = f, Simd(processor.lanes), width
+        vectors = -(-width // processor.lanes)
+        panels = -(-vectors // PANEL_VECTORS)
+        self.across = -(-vectors // panels) * processor.lanes
+        first, second = (min(_MAX_LINES, -(-4 * n // (LINE * turns * panels))) for n in ahead)
+        self.panels = {
+            columns: Panel(processor, columns, *steps, 4 * width, (first, second))
+            for _, columns in spans(width, self.across)
+        }
+        self.masks = f.slot(f"[{max(_TILE_ROWS, _TILE_COLUMNS)} x i64], align {LINE}")
+        self.ahead = f.slot("[2 x ptr]")
+
+    def functions(self) -> list[Function]:
+        return [panel.function(threads.ATTRIBUTES) for panel in self.panels.values()]
+
+    def fetch(self, *addresses: str) -> None:
+        for stream, address in enumerate(addresses):
+            self.f.do(f"store ptr {address}, ptr {self.f.offset(self.ahead, 8 * stream)}")
+
+    def mark_row(self, row: Int, address: str, count: int) -> None:
+        """The mask of a tile's row, whose `count` numbers are adjacent."""
+        f = self.f
+        mask = _nonzeros(f, self.machine, address, count)
+        f.do(f"store i64 {mask}, ptr {f.offset(self.masks, row * 8)}")
+
+    def mark_columns(
+        self, row: Int, count: int, depth: Int, source: tuple[str, int], target: tuple[str, int]
+    ) -> None:
+        """Copy `count` columns, each a row of the tile, and mark them. Give (address, pitch)."""
+        f, lanes, kind = self.f, self.machine.lanes, self.machine.type(_FLOAT)
+        words = f"<{lanes} x i64>"
+        masks = f.slot(words)
+        f.do(f"store {words} zeroinitializer, ptr {masks}")
+        with f.count(0, lambda turn: turn < depth) as turn:
+            k = depth - turn - 1
+            value = load(f, self.machine, f.offset(source[0], k * source[1]), count)
+            f.do(f"store {kind} {value}, ptr {f.offset(target[0], k * target[1])}")
+            nonzero = f.let(f"fcmp une {kind} {value}, zeroinitializer")
+            old = f.let(f"load {words}, ptr {masks}")
+            shifted = f.let(f"add {words} {old}, {old}")
+            bit = f.let(f"zext <{lanes} x i1> {nonzero} to {words}")
+            f.do(f"store {words} {f.let(f'add {words} {shifted}, {bit}')}, ptr {masks}")
+        found = f.let(f"load {words}, ptr {masks}")
+        f.do(f"store {words} {found}, ptr {f.offset(self.masks, row * 8)}, align 8")
+
+    def multiply(self, tile: str, rows: Int, depth: Int, right: str, out: str, fresh: Int) -> None:
+        f, total = self.f, _Counter(self.f)
+        with f.count(0, lambda row: row < rows) as row:
+            total.add_bits(f.int(f"load i64, ptr {f.offset(self.masks, row * 8)}"))
+        nonzeros = total.value()
+        for start, columns in _steps(f, self.width, self.across):
+            f.do(
+                f"call void {self.panels[columns].name}(ptr {tile}, ptr {self.masks}, i64 {rows}, "
+                f"i64 {depth}, i64 {nonzeros}, ptr {f.offset(right, start * 4)}, "
+                f"ptr {f.offset(out, start * 4)}, i1 {fresh}, ptr {self.ahead})"
+            )
+
+
+class _Counter:
+    def __init__(self, f: Function) -> None:
+        self.f, self.slot = f, f.slot("i64")
+        f.do(f"store i64 0, ptr {self.slot}")
+
+    def add_bits(self, mask: Int) -> None:
+        total = self.value() + self.f.int(f"call i64 @llvm.ctpop.i64(i64 {mask})")
+        self.f.do(f"store i64 {total}, ptr {self.slot}")
+
+    def value(self) -> Int:
+        return self.f.int(f"load i64, ptr {self.slot}")
+
+
+def _nonzeros(f: Function, machine: Simd, address: str, count: int) -> Int:
+    """A bit for each of the `count` floats at `address`, of at most 64."""
+    mask, lanes = Int(f, "0"), machine.lanes
+    for start, size in spans(count, lanes):
+        value = load(f, machine, f.offset(address, 4 * start), size)
+        nonzero = f.let(f"fcmp une {machine.type(_FLOAT)} {value}, zeroinitializer")
+        bits = f.let(f"bitcast <{lanes} x i1> {nonzero} to i{lanes}")
+        word = f.let(f"and i64 {f.let(f'zext i{lanes} {bits} to i64')}, {2**size - 1}")
+        mask = f.int(f"or i64 {mask}, {f.let(f'shl i64 {word}, {start}')}")
+    return mask
+
+
+def _work(f: Function, processor: native.Processor, left: Array, columns: int, other: int) -> Int:
+    """About the time that sampled rows take, with `left` on the left of `other` columns."""
+    nonzeros, machine = _Counter(f), Simd(processor.lanes)
+    with f.count(0, lambda i: i < _SAMPLED_ROWS) as i:
+        row = f.offset(left.data, i * left.rows // _SAMPLED_ROWS * (4 * columns))
+        for start, count in _steps(f, columns, machine.lanes):
+            nonzeros.add_bits(_nonzeros(f, machine, f.offset(row, start * 4), count))
+    vectors, cells = -(-other // processor.lanes), _SAMPLED_ROWS * columns
+    skipping = nonzeros.value() * max(3 * vectors // 2, 8) + cells * vectors // 10
+    return skipping.at_most(cells * max(vectors, 2)) + cells
+
+
+def _add_up(f: Function, machine: Simd, matrices: Array, size: int) -> None:
+    """Add every matrix to the first."""
+    kind = machine.type(_FLOAT)
+    with f.count(1, lambda task: task < matrices.rows) as task:
+        for start, count in _steps(f, size, machine.lanes):
+            first, other = (f.offset(matrices.data, at * 4) for at in (start, task * size + start))
+            terms = ", ".join(load(f, machine, at, count) for at in (first, other))
+            machine.store(f, first, f.let(f"fadd {kind} {terms}"), count, _FLOAT)
 
 
 def _steps(f: Function, size: int, step: int) -> Iterator[tuple[Int, int]]:

@@ -92,9 +92,9 @@ class Function:
         """`pointer` advanced by `size` bytes."""
         return self.let(f"getelementptr i8, ptr {pointer}, i64 {size}")
 
-    def prefetch(self, address: str) -> None:
-        """Start to bring a cache line in. A bad address does nothing."""
-        self.do(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 3, i32 1)")
+    def prefetch(self, address: str, soon: bool = True) -> None:
+        """Start to bring a line in, to the nearest cache if `soon`. A bad address does nothing."""
+        self.do(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 {2 + soon}, i32 1)")
 
     def read_index(self, pointer: str, index: Operand) -> Int:
         """Entry `index` of an int32 array. A negative number is read as one of 2**31 or more."""
