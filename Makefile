@@ -19,6 +19,7 @@ lint: $(VENV)/installed-test
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy src
+	$(VENV)/bin/lint-imports --no-cache --no-logo
 
 # Test and time the GPU kernels. It installs nothing: PYTHON must have a JAX that sees the card.
 gpu-check: PYTHON = python3
