@@ -29,9 +29,8 @@ def main() -> int:
     add("--tiny", action="store_true", help="check that the cells run, on a tiny graph")
     args = parser.parse_args()
 
-    launcher = Launcher(
-        args.peers.absolute(), args.graphs.absolute(), args.seed, args.tiny, args.stock_memory
-    )
+    folders = args.peers.absolute(), args.graphs.absolute()
+    launcher = Launcher(*folders, args.seed, args.tiny, args.stock_memory, args.out)
     failures = 0
     for name in args.suites:
         tables = import_module(f"bench.suites.{name}").tables(launcher)

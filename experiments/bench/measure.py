@@ -17,10 +17,14 @@ class Work:
     Attributes:
         step: Does the work once, and returns when it has finished.
         setup_seconds: How long the library took to build its graph from the edge list.
+        parameters: How many numbers a training step learns.
+        evaluate: The validation and the test accuracy of the network as trained so far.
     """
 
     step: Callable[[], object]
     setup_seconds: float | None = None
+    parameters: int | None = None
+    evaluate: Callable[[], tuple[float, float]] | None = None
 
 
 def timed(function: Callable, *args: object) -> tuple:
@@ -47,6 +51,7 @@ def time_steps(work: Work, least: int, scale: float) -> dict:
         "seconds": steady(seconds),
         "first_seconds": seconds[0],
         "setup_seconds": work.setup_seconds,
+        "parameters": work.parameters,
         "peak_rss_mb": proc_mb("self/status", "VmHWM"),
         "steps": len(seconds),
         "last_seconds": seconds[-12:],

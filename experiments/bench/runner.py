@@ -4,11 +4,12 @@ import json
 import re
 import time
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from bench.launcher import FAILED, Launcher, NoResultError
 from bench.machine import describe_machine, machine_line, version_list
-from bench.table import Row, Table, markdown, summarise
+from bench.table import Results, Row, Table, markdown, summarise
 
 
 def run_suite(
@@ -29,7 +30,9 @@ def run_suite(
         cells = [cell for cell in row.cells if only.search(f"{row.label}: {cell}")]
         if not cells:
             continue
-        results[row.label] = {cell: _measure(row, cell) for cell in cells}
+        results[row.label] = (measured := {})
+        for cell in cells:
+            measured[cell] = _measure(row, cell, measured)
         for table in (table for table in tables if row in table.rows):
             texts = {c.title: c.text(row, results[row.label]) for c in table.columns}
             shown = "; ".join(f"{title}: {text}" for title, text in texts.items() if text)
@@ -44,11 +47,16 @@ def run_suite(
     return sum(r.get("status") == FAILED for row in results.values() for r in row.values())
 
 
-def _measure(row: Row, cell: str) -> dict:
+def _measure(row: Row, cell: str, earlier: Results) -> dict:
     try:
-        return row.cells[cell]()
+        result = row.cells[cell]()
     except NoResultError as error:
         return {"status": error.status, "detail": error.detail}
+    for field, (other, theirs) in product(row.same, earlier.items()):
+        if field in result and field in theirs and result[field] != theirs[field]:
+            detail = f"it has {result[field]} {field}, and {other} has {theirs[field]}"
+            return {"status": FAILED, "detail": detail}
+    return result
 
 
 def _report(record: dict, tables: Sequence[Table]) -> str:

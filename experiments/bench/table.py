@@ -17,10 +17,14 @@ _SCALES = {"ms": 1000, "%": 100}
 
 @dataclass(frozen=True)
 class Row:
-    """One problem, and a function that measures it for each contender."""
+    """One problem, and a function that measures it for each contender.
+
+    A cell fails if it differs from an earlier one in a field that `same` names.
+    """
 
     label: str
     cells: Mapping[str, Callable[[], dict]]
+    same: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ def _ratio_text(ratio: float | None, partial: bool) -> str:
 
 
 def summarise(table: Table, results: Mapping[str, Results]) -> dict[str, dict]:
-    """For each ratio column, the ratio of each row that it applies to, and their geometric mean."""
+    """For each ratio column, each row's ratio, their geometric mean and the least of them."""
     summary = {}
     for column in (column for column in table.columns if isinstance(column, Ratio)):
         computed = {
@@ -105,16 +109,17 @@ def summarise(table: Table, results: Mapping[str, Results]) -> dict[str, dict]:
         summary[column.title] = {
             "ratios": {label: ratio for label, (ratio, _) in computed.items()},
             "geometric_mean": statistics.geometric_mean(known) if known else None,
+            "least": min(known, default=None),
             "rows": len(known),
             "partial": any(partial for _, partial in computed.values()),
         }
     return summary
 
 
-def _mean_text(summary: dict) -> str:
+def _summary_text(summary: dict, key: str) -> str:
     rows, wanted = summary["rows"], len(summary["ratios"])
     share = f" ({rows} of {wanted} rows)" if 0 < rows < wanted else ""
-    return _ratio_text(summary["geometric_mean"], summary["partial"]) + share
+    return _ratio_text(summary[key], summary["partial"]) + share
 
 
 def markdown(table: Table, results: Mapping[str, Results]) -> str:
@@ -127,8 +132,9 @@ def markdown(table: Table, results: Mapping[str, Results]) -> str:
     lines += [[r.label, *(c.text(r, results[r.label]) for c in table.columns)] for r in rows]
     summary = summarise(table, results)
     if summary and len(rows) > 1:
-        means = [_mean_text(summary[title]) if title in summary else "" for title in titles]
-        lines.append(["geometric mean", *means])
+        for key in ("geometric_mean", "least"):
+            texts = [_summary_text(summary[t], key) if t in summary else "" for t in titles]
+            lines.append([key.replace("_", " "), *texts])
     parts = [f"## {table.title}", table.caption, "\n".join(f"| {' | '.join(x)} |" for x in lines)]
     if any(column["partial"] for column in summary.values()):
         parts.append(f"\\{PARTIAL} Leaves out a peer that has no result, and may be too high.")

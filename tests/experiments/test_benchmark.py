@@ -2,12 +2,17 @@
 
 import json
 import re
+from dataclasses import replace
 from functools import partial
 
 import pytest
+from bench.drivers import whole_run
+from bench.graphs import FURTHER_SHAPES
 from bench.launcher import Launcher
+from bench.measure import Work
 from bench.runner import run_suite
-from bench.table import Ratio, Row, Table, Value
+from bench.suites import epoch, scaling, whole, wide
+from bench.table import Ratio, Row, Table, Value, markdown
 
 COLUMNS = [Value("nearhop"), Value("A"), Value("B"), Ratio("ratio", ["A", "B"])]
 
@@ -39,6 +44,7 @@ def test_ratios_take_the_best_peer_and_have_a_geometric_mean(launcher):
     assert record["tables"]["T"]["ratio"]["ratios"] == {"one": 2, "two": 8}
     assert "| one | 500 | 1,000 | 3,000 | 2.00x |" in text
     assert "| geometric mean |  |  |  | 4.00x |" in text
+    assert "| least |  |  |  | 2.00x |" in text
     assert record["machine"]["cpu"] in text
 
 
@@ -69,3 +75,63 @@ def test_only_the_matching_cells_run(launcher):
     _, text, _ = run(launcher, rows, only="one: (nearhop|A)")
     assert "| one | 1,000 | 2,000 | not run | 2.00x* |" in text
     assert "| two" not in text
+
+
+def test_a_peer_with_another_network_fails(launcher):
+    counts = {"nearhop": 10, "A": 11, "B": 10}
+    cells = {cell: partial(dict, seconds=1.0, parameters=n) for cell, n in counts.items()}
+    failures, text, _ = run(launcher, [Row("one", cells, same=["parameters"])])
+    assert failures == 1
+    assert "| one | 1,000 | failed | 1,000 | 1.00x* |" in text
+    assert "it has 11 parameters, and nearhop has 10" in text
+
+
+def test_the_wide_cases_are_new_and_the_large_ones_have_whole_runs():
+    cases = wide.SMALL | wide.LARGE
+    assert not cases.keys() & epoch.CASES.keys()
+    assert {case.model for case in cases} == {"gcn", "sage", "gat", "gin", "gatv2"}
+    for case in (case for case in cases if case.graph in FURTHER_SHAPES):
+        assert (FURTHER_SHAPES[case.graph][0] >= 100_000) == (case in wide.LARGE)
+
+
+def test_a_peers_whole_run_reports_the_best_validation_epoch(monkeypatch):
+    scores, steps = [(0.1, 0.9), (0.5, 0.4), (0.5, 0.6), (0.2, 0.7)], []
+    work = Work(lambda: steps.append(None), evaluate=lambda: scores[len(steps) - 1])
+    monkeypatch.setattr(whole_run, "resolve_name", lambda _: lambda: work)
+    result = whole_run.train("driver", epochs=4)
+    assert (len(steps), result["evaluations"], result["test_metric"]) == (4, 4, 0.4)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "seed", "expected"),
+    [
+        ({"PyG": {"seconds": 1.0}, "DGL": {"seconds": 2.0}}, 0, "PyG"),
+        ({"PyG": {"seconds": 1.0}, "DGL": {"seconds": 2.0}}, 1, "DGL"),
+        ({"PyG": {"seconds": 1.0}, "DGL": {"status": "failed"}}, 0, "DGL"),
+    ],
+)
+def test_a_whole_run_has_a_trial_unless_wide_timed_every_peer(
+    launcher, tmp_path, monkeypatch, earlier, seed, expected
+):
+    calls = []
+
+    def call(_, target, peer, epochs, **case):
+        calls.append((peer, epochs))
+        return {"evaluated_epoch_seconds": {"pyg": 4.0, "dgl": 3.0}[peer]}
+
+    monkeypatch.setattr(Launcher, "call", call)
+    first = whole.tables(replace(launcher, out=tmp_path))[0].rows[0]
+    record = {"seed": seed, "tiny": False, "results": {first.label: earlier}}
+    (tmp_path / "wide.json").write_text(json.dumps(record))
+    assert first.cells[whole.FASTEST]()["peer"] == expected
+    assert calls[-1] == (expected.lower(), 200)
+    assert len(calls) == (1 if expected == "PyG" else 3)
+
+
+def test_growth_is_the_large_graphs_figure_per_edge_over_the_small_ones(launcher):
+    small = {"edges": 2**20, "seconds": 2.0, "peak_rss_mb": 100.0}
+    large = {"edges": 5 * 2**20, "seconds": 15.0, "peak_rss_mb": 400.0}
+    cells = {"products-5th": scaling.per_edge(small), "products": scaling.per_edge(large)}
+    text = markdown(scaling.tables(launcher)[0], {"sampled training": cells})
+    assert "| 2.00 | 15.0 | 1,907 | 2,861 | 1.50x |" in text
+    assert "| 100 | 80.0 | 0.800x |" in text

@@ -28,6 +28,14 @@ def sampler(graph: str) -> Work:
     return Work(lambda: sum(prefetched(draw, range(len(batches)), THREADS)))
 
 
+def sampled_edges(graph: str) -> dict:
+    """How many edges an epoch draws, over all its batches and hops."""
+    problem = read_problem(graph)
+    sample = Sampler(topology(*problem.edges, problem.nodes))
+    samples = (sample(seeds, FANOUT, (step,)) for step, seeds in enumerate(_batches(problem)))
+    return {"sampled_edges": sum(len(hop.senders) for drawn in samples for hop in drawn.hops)}
+
+
 def matching(graph: str, library: str) -> Work:
     """Find the nodes that two consecutive batches share, and where each has them."""
     problem = read_problem(graph)

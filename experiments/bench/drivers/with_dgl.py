@@ -4,13 +4,39 @@ import dgl
 import torch
 
 from bench.drivers.problem import BATCH, FANOUT, Problem, random_rows, read_problem
-from bench.drivers.torch_network import Network, inferring, sampled_training, training
+from bench.drivers.torch_network import (
+    Batches,
+    Network,
+    first_batches,
+    inferring,
+    new_layers,
+    sampled_training,
+    training,
+    whole_graph_training,
+)
 from bench.measure import Work, timed
 
+# These layers get self loops, so they need not look for isolated nodes on each call.
+UNCHECKED = {"allow_zero_in_degree": True}
+
+
+class GATv2Conv(dgl.nn.GATv2Conv):
+    """With the bias on the result that the layer has in PyG and in nearhop."""
+
+    def __init__(self, inputs: int, outputs: int, heads: int) -> None:
+        super().__init__(inputs, outputs // heads, heads, **UNCHECKED)
+        self.shift = torch.nn.Parameter(torch.zeros(heads, outputs // heads))
+
+    def forward(self, graph: dgl.DGLGraph, h: torch.Tensor) -> torch.Tensor:
+        return super().forward(graph, h) + self.shift
+
+
 CONVS = {
-    "gcn": lambda inputs, outputs, _: dgl.nn.GraphConv(inputs, outputs),
+    "gcn": lambda inputs, outputs, _: dgl.nn.GraphConv(inputs, outputs, **UNCHECKED),
     "sage": lambda inputs, outputs, _: dgl.nn.SAGEConv(inputs, outputs, "mean"),
-    "gat": lambda inputs, outputs, heads: dgl.nn.GATConv(inputs, outputs // heads, heads),
+    "gat": lambda inputs, outputs, h: dgl.nn.GATConv(inputs, outputs // h, h, **UNCHECKED),
+    "gatv2": GATv2Conv,
+    "gin": dgl.nn.GINConv,
 }
 
 
@@ -21,11 +47,11 @@ def _graph(problem: Problem, self_loops: bool) -> dgl.DGLGraph:
     return graph
 
 
-def _network(problem: Problem, model: str, layers: int, hidden: int) -> Network:
-    graph, seconds = timed(_graph, problem, model != "sage")
-    convs = torch.nn.ModuleList(CONVS[model](*s) for s in problem.layer_shapes(layers, hidden))
+def _network(problem: Problem, model: str, **shape: object) -> Network:
+    graph, seconds = timed(_graph, problem, model not in ("sage", "gin"))
+    convs, norms = new_layers(CONVS, problem, model, **shape)
     x = torch.from_numpy(problem.x)
-    return Network(convs, lambda i, h: convs[i](graph, h).flatten(1), x, seconds)
+    return Network(convs, lambda i, h: convs[i](graph, h).flatten(1), x, seconds, norms)
 
 
 def aggregate(graph: str, width: int) -> Work:
@@ -38,8 +64,7 @@ def aggregate(graph: str, width: int) -> Work:
 
 def epoch(graph: str, **network: object) -> Work:
     problem = read_problem(graph)
-    rows, labels = map(torch.from_numpy, (problem.train, problem.y[problem.train]))
-    return training(_network(problem, **network), rows, labels)
+    return whole_graph_training(_network(problem, **network), problem)
 
 
 def inference(graph: str, **network: object) -> Work:
@@ -59,25 +84,36 @@ def sampler(graph: str) -> Work:
     return Work(lambda: sum(1 for _ in loader))
 
 
+def _batches(problem: Problem, convs: torch.nn.ModuleList) -> Batches:
+    loader, (x, y) = _loader(problem), map(torch.from_numpy, (problem.x, problem.y))
+
+    def batches():
+        for inputs, seeds, blocks in loader:
+            rows = x.index_select(0, inputs)
+            yield lambda i, h, blocks=blocks: convs[i](blocks[i], h), rows, y[seeds]
+
+    return batches
+
+
 def sampled(graph: str, epochs: int, **network: object) -> dict:
     problem = read_problem(graph)
-    whole, loader, y = _network(problem, **network), _loader(problem), torch.from_numpy(problem.y)
+    whole = _network(problem, **network)
     # From DGL's own, larger, initial weights the network hardly learns at this rate.
     for module in whole.convs.modules():
         if isinstance(module, torch.nn.Linear):
             module.reset_parameters()
-
-    def batches():
-        for inputs, seeds, blocks in loader:
-            x = whole.x.index_select(0, inputs)
-            yield lambda i, h, blocks=blocks: whole.convs[i](blocks[i], h), x, y[seeds]
-
-    return sampled_training(whole, batches, problem, epochs)
+    return sampled_training(whole, _batches(problem, whole.convs), problem, epochs)
 
 
-def pruned_epoch(graph: str, model: str, layers: int, hidden: int) -> Work:
+def sampled_steps(graph: str, **network: object) -> Work:
+    problem = read_problem(graph)
+    convs, _ = new_layers(CONVS, problem, **network)
+    return first_batches(convs, _batches(problem, convs))
+
+
+def pruned_epoch(graph: str, model: str, layers: int, hidden: int, norm: str) -> Work:
     """A GCN optimised by hand: fixed blocks around the training nodes, the first sum done once."""
-    assert model == "gcn"
+    assert (model, norm) == ("gcn", "none")
     problem = read_problem(graph)
     edges = torch.from_numpy(problem.edges).long()
     whole = dgl.graph(tuple(edges), num_nodes=problem.nodes).add_self_loop()

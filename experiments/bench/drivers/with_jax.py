@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import jraph
+import numpy as np
 import optax
 
 from bench.drivers.problem import DROPOUT, LEARNING_RATE, random_rows, read_problem
@@ -64,8 +65,8 @@ def aggregate(graph: str, width: int) -> Work:
     return Work(lambda: total(block, x).block_until_ready())
 
 
-def jraph_epoch(graph: str, model: str, layers: int, hidden: int) -> Work:
-    assert model == "gcn"
+def jraph_epoch(graph: str, model: str, layers: int, hidden: int, norm: str) -> Work:
+    assert (model, norm) == ("gcn", "none")
     problem = read_problem(graph)
     senders, receivers = jnp.asarray(problem.edges_by_receiver())
     counts = jnp.array([problem.nodes]), jnp.array([len(senders)])
@@ -77,15 +78,20 @@ def jraph_epoch(graph: str, model: str, layers: int, hidden: int) -> Work:
         for i, (inputs, outputs, _) in enumerate(problem.layer_shapes(layers, hidden))
     ]
 
-    def loss(params: list, graph: jraph.GraphsTuple, key: jax.Array) -> jax.Array:
+    def network(params: list, graph: jraph.GraphsTuple, key: jax.Array | None) -> jax.Array:
         h = graph.nodes
         for i, (matrix, bias) in enumerate(params):
-            if i:
+            h = jax.nn.relu(h) if i else h
+            if i and key is not None:
                 keep = jax.random.bernoulli(jax.random.fold_in(key, i), 1 - DROPOUT, h.shape)
-                h = jax.nn.relu(h) * keep / (1 - DROPOUT)
+                h = h * keep / (1 - DROPOUT)
             conv = jraph.GraphConvolution(lambda h, w=matrix: h @ w, add_self_edges=True)
             h = conv(graph._replace(nodes=h)).nodes + bias
-        return optax.softmax_cross_entropy_with_integer_labels(h[rows], labels).mean()
+        return h
+
+    def loss(params: list, graph: jraph.GraphsTuple, key: jax.Array) -> jax.Array:
+        outputs = network(params, graph, key)[rows]
+        return optax.softmax_cross_entropy_with_integer_labels(outputs, labels).mean()
 
     @jax.jit
     def step(params: list, moments: Any, key: jax.Array, graph: jraph.GraphsTuple) -> tuple:
@@ -100,4 +106,9 @@ def jraph_epoch(graph: str, model: str, layers: int, hidden: int) -> Work:
         *state[:], value = step(*state, whole)
         return float(value)
 
-    return Work(epoch)
+    classify = jax.jit(lambda params, graph: network(params, graph, None).argmax(1))
+
+    def evaluate() -> tuple[float, float]:
+        return problem.accuracies(np.asarray(classify(state[0], whole)))
+
+    return Work(epoch, None, sum(leaf.size for leaf in jax.tree.leaves(params)), evaluate)

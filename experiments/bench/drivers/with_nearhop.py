@@ -34,10 +34,10 @@ def aggregate(graph: str, width: int, weighted: bool, by_receiver: bool = False)
     return Work(lambda: nearhop.aggregate(adj, x, weights=weights).block_until_ready(), seconds)
 
 
-def inference(graph: str, model: str, layers: int, hidden: int) -> Work:
+def inference(graph: str, model: str, layers: int, hidden: int, norm: str) -> Work:
     problem = read_problem(graph)
     adj, seconds = _adjacency(problem)
-    network, x = MODELS[model](problem.classes, layers, hidden), jnp.array(problem.x)
+    network, x = MODELS[model](problem.classes, layers, hidden, norm=norm), jnp.array(problem.x)
     variables = jax.jit(network.init)(jax.random.key(0), x, [adj] * layers)
     apply = jax.jit(lambda variables, x, adj: network.apply(variables, x, [adj] * layers))
     return Work(lambda: apply(variables, x, adj).block_until_ready(), seconds)

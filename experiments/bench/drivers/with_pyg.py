@@ -11,6 +11,7 @@ from torch_geometric.loader import NeighborLoader
 from torch_sparse import SparseTensor
 
 from bench.drivers.problem import (
+    ATTENTION,
     BATCH,
     DROPOUT,
     FANOUT,
@@ -20,7 +21,15 @@ from bench.drivers.problem import (
     random_rows,
     read_problem,
 )
-from bench.drivers.torch_network import Network, inferring, sampled_training, training
+from bench.drivers.torch_network import (
+    Batches,
+    Network,
+    first_batches,
+    inferring,
+    new_layers,
+    sampled_training,
+    whole_graph_training,
+)
 from bench.measure import Work, timed
 
 # The attention layers get their self loops with the edges, which spares adding them on each call.
@@ -28,9 +37,11 @@ CONVS = {
     "gcn": lambda inputs, outputs, _: nn.GCNConv(inputs, outputs, cached=True),
     "sage": lambda inputs, outputs, _: nn.SAGEConv(inputs, outputs),
     "gat": lambda inputs, outputs, h: nn.GATConv(inputs, outputs // h, h, add_self_loops=False),
+    "gatv2": lambda inputs, outputs, h: nn.GATv2Conv(inputs, outputs // h, h, add_self_loops=False),
+    "gin": nn.GINConv,
 }
 LAYERS = {
-    "gatv2": lambda width: nn.GATv2Conv(width, width // HEADS, HEADS, add_self_loops=False),
+    "gatv2": lambda width: CONVS["gatv2"](width, width, HEADS),
     "transformer": lambda width: nn.TransformerConv(width, width // HEADS, HEADS),
     "edge_conv": lambda width: nn.EdgeConv(Sequential(Linear(2 * width, width), ReLU())),
     "gine": lambda width: nn.GINEConv(
@@ -48,22 +59,22 @@ def _edge_index(problem: Problem, self_loops: bool) -> torch.Tensor:
     return torch.from_numpy(problem.edges_by_receiver(self_loops)).long()
 
 
-def _network(problem: Problem, backward: bool, model: str, layers: int, hidden: int) -> Network:
+def _network(problem: Problem, backward: bool, model: str, **shape: object) -> Network:
     def build() -> torch.Tensor | SparseTensor:
-        if model == "gat":
+        if model in ATTENTION:
             return _edge_index(problem, self_loops=True)
         sparse = _sparse(torch.from_numpy(problem.edges), problem.nodes)
         return sparse.fill_cache_() if backward else sparse
 
     adj, seconds = timed(build)
-    convs = torch.nn.ModuleList(CONVS[model](*s) for s in problem.layer_shapes(layers, hidden))
-    return Network(convs, lambda i, h: convs[i](h, adj), torch.from_numpy(problem.x), seconds)
+    convs, norms = new_layers(CONVS, problem, model, **shape)
+    x = torch.from_numpy(problem.x)
+    return Network(convs, lambda i, h: convs[i](h, adj), x, seconds, norms)
 
 
 def epoch(graph: str, **network: object) -> Work:
     problem = read_problem(graph)
-    rows, labels = map(torch.from_numpy, (problem.train, problem.y[problem.train]))
-    return training(_network(problem, True, **network), rows, labels)
+    return whole_graph_training(_network(problem, True, **network), problem)
 
 
 def inference(graph: str, **network: object) -> Work:
@@ -81,11 +92,9 @@ def sampler(graph: str) -> Work:
     return Work(lambda: [len(sample(seed=seeds)) for seeds in batches])
 
 
-def sampled(graph: str, epochs: int, **network: object) -> dict:
-    problem = read_problem(graph)
-    whole = _network(problem, False, **network)
+def _batches(problem: Problem, convs: torch.nn.ModuleList) -> Batches:
     adj = _sparse(torch.from_numpy(problem.edges), problem.nodes)
-    data = Data(x=whole.x, y=torch.from_numpy(problem.y), adj_t=adj)
+    data = Data(x=torch.from_numpy(problem.x), y=torch.from_numpy(problem.y), adj_t=adj)
     seeds = torch.from_numpy(problem.train)
     loader = NeighborLoader(data, list(FANOUT), input_nodes=seeds, batch_size=BATCH, shuffle=True)
 
@@ -95,12 +104,21 @@ def sampled(graph: str, epochs: int, **network: object) -> dict:
         offsets, senders, _ = batch.adj_t.csr()
         ends = {"rowptr": offsets[: rows + 1], "col": senders[: offsets[rows]]}
         block = SparseTensor(**ends, sparse_sizes=(rows, len(h)), is_sorted=True, trust_data=True)
-        return whole.convs[i]((h, h[:rows]), block)
+        return convs[i]((h, h[:rows]), block)
 
-    def batches():
-        return ((partial(trimmed, b), b.x, b.y[: b.batch_size]) for b in loader)
+    return lambda: ((partial(trimmed, b), b.x, b.y[: b.batch_size]) for b in loader)
 
-    return sampled_training(whole, batches, problem, epochs)
+
+def sampled(graph: str, epochs: int, **network: object) -> dict:
+    problem = read_problem(graph)
+    whole = _network(problem, False, **network)
+    return sampled_training(whole, _batches(problem, whole.convs), problem, epochs)
+
+
+def sampled_steps(graph: str, **network: object) -> Work:
+    problem = read_problem(graph)
+    convs, _ = new_layers(CONVS, problem, **network)
+    return first_batches(convs, _batches(problem, convs))
 
 
 def layer(graph: str, name: str, width: int) -> Work:

@@ -4,6 +4,7 @@ from functools import partial
 
 from bench.launcher import Launcher
 from bench.table import Ratio, Row, Table, Value
+from bench.training_cells import memory_columns, stock
 
 WEIGHTED, UNSORTED = "nearhop weighted", "nearhop weighted, by sender"
 LIBRARIES = ("MKL", "LIBXSMM")
@@ -22,6 +23,7 @@ def _row(launcher: Launcher, graph: str, width: int) -> Row:
         "MKL": cell("mkl", "pyg"),
         "LIBXSMM": cell("dgl", "dgl"),
     }
+    cells |= {stock(name): partial(cells[name], memory=True) for name in ("nearhop", *LIBRARIES)}
     return Row(f"{graph}, width {width}", cells)
 
 
@@ -33,11 +35,16 @@ def tables(launcher: Launcher) -> list[Table]:
         "and weights sorted by receiver. `adjacency` is timed on its first call."
     )
     columns = [
-        *map(Value, rows[0].cells),
+        *map(Value, ["nearhop", WEIGHTED, UNSORTED, "segment_sum", *LIBRARIES]),
         Ratio("vs segment_sum", ["segment_sum"]),
         Ratio("vs faster library", LIBRARIES),
         Ratio("weighted vs MKL", ["MKL"], ours=WEIGHTED),
         Ratio("by sender vs MKL", ["MKL"], ours=UNSORTED),
         Value("nearhop", "setup_seconds", name="adjacency"),
     ]
-    return [Table("One aggregation", caption, rows, columns)]
+    memory = memory_columns(stock("nearhop"), [*map(stock, LIBRARIES)])
+    weighing = "Of the whole process, with imports and the graph, under the stock allocator."
+    return [
+        Table("One aggregation", caption, rows, columns),
+        Table("Peak memory", weighing, rows, memory),
+    ]

@@ -1,12 +1,9 @@
 """A full-graph training epoch, against PyG, DGL, jraph and a DGL GCN that is pruned by hand."""
 
-from functools import partial
-
 from bench.launcher import Launcher
-from bench.table import Ratio, Row, Table, Value
-from bench.training_cells import PEERS, PRUNED, Case, peer_cells, stock, train_nearhop
+from bench.table import Ratio, Table, Value
+from bench.training_cells import PEERS, PRUNED, STOCK_LAYERS, Case, epoch_row, memory_columns, stock
 
-STOCK_LAYERS = ("PyG", "DGL", "jraph")
 # For each case, how many epochs nearhop trains, and its peers besides PyG and DGL.
 CASES = {
     Case("pubmed", "gcn", 2, 16): (1000, ["jraph", PRUNED]),
@@ -20,11 +17,7 @@ CASES = {
 
 def tables(launcher: Launcher) -> list[Table]:
     rows = [
-        Row(
-            case.label,
-            {"nearhop": partial(train_nearhop, launcher, case, epochs)}
-            | peer_cells(launcher, case, ["PyG", "DGL", *others], launcher.stock_memory),
-        )
+        epoch_row(launcher, case, epochs, ["PyG", "DGL", *others], launcher.stock_memory)
         for case, (epochs, others) in CASES.items()
     ]
     times = [
@@ -38,12 +31,12 @@ def tables(launcher: Launcher) -> list[Table]:
         Value("nearhop", "setup_seconds", "s", "set-up"),
         Value("nearhop", "total_seconds", "s", "total"),
     ]
-    weighed = [stock(peer) if launcher.stock_memory else peer for peer in STOCK_LAYERS]
-    memory = [Value(cell, "peak_rss_mb", "MB") for cell in ["nearhop", *weighed]]
-    allocator = "the tuned allocator, which raises their peak; compare with `--stock-memory`"
     if launcher.stock_memory:
-        memory.append(Ratio("vs smallest peer", weighed, field="peak_rss_mb"))
+        memory = memory_columns("nearhop", [*map(stock, STOCK_LAYERS)])
         allocator = "the stock allocator"
+    else:
+        memory = [Value(cell, "peak_rss_mb", "MB") for cell in ["nearhop", *STOCK_LAYERS]]
+        allocator = "the tuned allocator, which raises their peak; compare with `--stock-memory`"
     return [
         Table(
             "Training epoch",

@@ -6,7 +6,7 @@ from functools import partial
 from bench.drivers.problem import BATCH, FANOUT
 from bench.launcher import Launcher
 from bench.table import Ratio, Row, Table, Value
-from bench.training_cells import Case, train_nearhop
+from bench.training_cells import Case, memory_columns, stock, train_nearhop
 
 CASE, EPOCHS = Case("products-5th", "sage", 3, 256), 3
 PEERS = {"PyG": "pyg", "DGL": "dgl"}
@@ -28,6 +28,8 @@ def tables(launcher: Launcher) -> list[Table]:
     matched = {name: own("matching", library=name) for name in ("nearhop", "numpy")}
     trained = {"nearhop": partial(train_nearhop, launcher, CASE, EPOCHS, **SAMPLER)}
     trained |= peers("sampled", epochs=EPOCHS, **asdict(CASE))
+    weighed = peers("sampled_steps", memory=True, **asdict(CASE))
+    epoch = Row(CASE.label, trained | {stock(name): cell for name, cell in weighed.items()})
     everyone, setting = ["nearhop", *PEERS], f"Fan-out {FANOUT} and batches of {BATCH:,}"
     times = [*(Value(cell, unit="s") for cell in everyone), Ratio("vs fastest peer", [*PEERS])]
     scores = [Value(cell, "test_metric", "%") for cell in everyone]
@@ -47,7 +49,14 @@ def tables(launcher: Launcher) -> list[Table]:
         Table(
             "A sampled epoch",
             f"{setting}. The test accuracy is that after {EPOCHS} epochs, with all neighbours.",
-            [Row(CASE.label, trained)],
-            [*times, *scores, Value("nearhop", "peak_rss_mb", "MB", "nearhop's peak")],
+            [epoch],
+            [*times, *scores],
+        ),
+        Table(
+            "Peak memory",
+            "Of the whole process. nearhop's has all its epochs and the evaluation. The peers "
+            "have the stock allocator, and only train on a few batches.",
+            [epoch],
+            memory_columns("nearhop", [*map(stock, PEERS)]),
         ),
     ]
