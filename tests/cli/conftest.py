@@ -101,7 +101,7 @@ def nearhop(workspace, monkeypatch, capsys):
     # The process is shared with other tests, so it is left untuned.
     monkeypatch.setattr(main, "keep_freed_memory", lambda: None)
     monkeypatch.setattr(process, "import_for_good", lambda module: None)
-    monkeypatch.setattr(process, "cache_compiled_programs", lambda: None)
+    monkeypatch.setattr(process, "configure_jax", lambda: None)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def run(line):

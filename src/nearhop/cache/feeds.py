@@ -10,7 +10,7 @@ import numpy as np
 
 from nearhop.cache import table
 from nearhop.cache.choice import Choice
-from nearhop.data.aligned import aligned_empty
+from nearhop.graph.aligned import aligned_empty
 from nearhop.sampling.blocks import Features
 from nearhop.sampling.padding import Padded
 from nearhop.sampling.prefetch import THREADS, prefetched

@@ -90,7 +90,7 @@ def start_jax(config: Config, job: Job) -> None:
     for section in _sections(config, "before_jax"):
         section.before_jax(job)
     process.import_for_good("nearhop.training")
-    process.cache_compiled_programs()
+    process.configure_jax()
 
 
 def assemble(config: Config, job: Job) -> Experiment:

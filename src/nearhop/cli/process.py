@@ -6,18 +6,20 @@ import os
 import platform
 import re
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8  # from glibc's malloc.h
 
 
 def _glibc() -> ctypes.CDLL | None:
     return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
+@cache
 def keep_freed_memory() -> None:
     """Stop glibc from unmapping large buffers, which XLA would fault in again on every step.
 
@@ -27,6 +29,20 @@ def keep_freed_memory() -> None:
         libc.mallopt(_ARENA_MAX, 1)
         libc.mallopt(_MMAP_MAX, 0)
         libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+
+
+@contextmanager
+def giving_back_memory() -> Iterator[None]:
+    """Suspend `keep_freed_memory` for set-up, whose buffers are of sizes that never come again."""
+    libc = _glibc() if keep_freed_memory.cache_info().currsize else None
+    if libc:
+        libc.mallopt(_MMAP_THRESHOLD, 2**22)
+        libc.mallopt(_MMAP_MAX, 2**16)
+    try:
+        yield
+    finally:
+        if libc:
+            libc.mallopt(_MMAP_MAX, 0)
 
 
 @cache
@@ -43,8 +59,8 @@ def import_for_good(module: str) -> None:
         gc.enable()
 
 
-def cache_compiled_programs() -> None:
-    """Keep everything that XLA compiles in the user's cache folder, unless they set JAX's own."""
+def configure_jax() -> None:
+    """Keep what XLA compiles in the user's cache folder. JAX's own variables take precedence."""
     import jax
 
     from nearhop.kernels.codegen.native import cache_folder
@@ -53,6 +69,8 @@ def cache_compiled_programs() -> None:
         "jax_compilation_cache_dir": str(cache_folder() / "xla"),
         "jax_persistent_cache_min_compile_time_secs": 0,
         "jax_persistent_cache_min_entry_size_bytes": -1,
+        # Or a call may start before the last has freed its working memory, and take as much again.
+        "jax_cpu_enable_async_dispatch": False,
     }
     for name, value in settings.items():
         if name.upper() not in os.environ:

@@ -15,6 +15,7 @@ from numpy.lib import format as npy
 
 from nearhop.data.memory import check_fits
 from nearhop.errors import NearhopError
+from nearhop.graph.aligned import aligned_empty
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, TokenError)
 _LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and the extra field.
@@ -83,8 +84,11 @@ def _read_member(
                 f"{math.prod(shape) * dtype.itemsize:,} bytes, but has {info.file_size:,}"
             )
         if scratch is None or 0 in shape:
-            member.seek(0)
-            return npy.read_array(member, allow_pickle=False)
+            array = aligned_empty(shape[::-1] if fortran else shape, dtype)
+            flat = array.reshape(-1).view(np.uint8)
+            for start in range(0, len(flat), _PIECE_BYTES):
+                flat[start : start + _PIECE_BYTES] = np.frombuffer(member.read(_PIECE_BYTES), "B")
+            return array.T if fortran else array
         if info.compress_type == zipfile.ZIP_STORED:
             while member.read(_PIECE_BYTES):  # Reaching the end checks the CRC.
                 pass

@@ -44,12 +44,13 @@ def adjacency(
         )
     num_senders, num_receivers = map(int, counts)
     senders, receivers = checked_ends(senders, receivers, num_senders, num_receivers)
-    by_receiver = group(receivers, senders, num_receivers, split)
-    by_sender = group(senders, receivers, num_senders, split)
+    facts = None if bipartite else count_senders(senders, receivers, num_senders)
+    by_receiver, order = group(receivers, senders, num_receivers, split), None
     if not (bipartite or is_traced(senders)) and worth_ordering(num_senders, len(senders)):
         order = locality_order(by_receiver.offsets, by_receiver.neighbours)
-        by_receiver, by_sender = (reordered(by, order, split) for by in (by_receiver, by_sender))
-    facts = None if bipartite else count_senders(senders, receivers, num_senders)
+        by_receiver = reordered(by_receiver, order, split)
+    by_sender = group(senders, receivers, num_senders, split)
+    by_sender = by_sender if order is None else reordered(by_sender, order, split)
     return on_device(Adjacency(by_receiver, by_sender, facts, len(senders), kernel=kernel))
 
 

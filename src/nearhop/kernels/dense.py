@@ -87,7 +87,7 @@ def _by_right(
     return product_p.bind(a, g, transposed=not transposed, generated=generated)
 
 
-def _batched(arrays: Any, axes: Any, **params: bool) -> tuple[jax.Array, int]:
+def _batched(arrays: Any, axes: Any, **params: Any) -> tuple[jax.Array, int]:
     return jax.vmap(partial(_on_xla, **params), tuple(axes))(*arrays), 0
 
 

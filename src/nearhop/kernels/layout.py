@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from nearhop.errors import NearhopError
+from nearhop.graph.aligned import filled
 from nearhop.graph.validation import MAX_ID, is_traced
 
 SPLITS = ("auto", "row", "nnz", "merge")
@@ -84,11 +85,10 @@ def _from_csr(order: np.ndarray, rows: sparse.csr_array, split: str) -> Layout:
 
 def from_rows(order: Any, offsets: Any, neighbours: Any, edges: Any, split: str) -> Layout:
     """The layout of edges that are grouped already."""
-    xp = np if isinstance(offsets, np.ndarray) else jnp
-    cuts = cut(offsets, len(neighbours), split)
-    return Layout(
-        order, offsets, xp.pad(neighbours, (0, PADDING)), xp.pad(edges, (0, PADDING)), cuts
-    )
+    cuts, size = cut(offsets, len(neighbours), split), len(neighbours) + PADDING
+    if isinstance(offsets, np.ndarray):
+        return Layout(order, offsets, filled(neighbours, size, 0), filled(edges, size, 0), cuts)
+    return Layout(order, offsets, *(jnp.pad(a, (0, PADDING)) for a in (neighbours, edges)), cuts)
 
 
 def with_room(layout: Layout, slots: int) -> Layout:

@@ -29,7 +29,7 @@ def both_passes(reach: Reach, gradients: bool = True) -> Paths:
             needed: np.ndarray, rows: np.ndarray, others: np.ndarray, ids: np.ndarray
         ) -> Layout:
             members = whole.order[needed.take(whole.order)]
-            layout = _grouped(members, len(number), rows, number.take(others), ids)
+            layout = _grouped(members, len(number), rows, number[others], ids)
             return layout._replace(order=number.take(members))
 
         senders = nodes[: inputs.sum()]
@@ -72,7 +72,7 @@ def _grouped(
     members: np.ndarray, nodes: int, rows: np.ndarray, others: np.ndarray, ids: np.ndarray
 ) -> Layout:
     """Edges grouped by `rows`, which are among `members` and are worked in that order."""
-    layout = group(_places(members, nodes).take(rows), others, len(members), "auto", ids)
+    layout = group(_places(members, nodes)[rows], others, len(members), "auto", ids)
     return layout._replace(order=members.astype(np.int32))
 
 

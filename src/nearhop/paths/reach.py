@@ -25,11 +25,10 @@ class Edges(NamedTuple):
 
     def into(self, nodes: np.ndarray) -> "Edges":
         """Those whose receiver is marked in `nodes`."""
-        return self if nodes.all() else self.only(nodes.take(self.receivers))
+        return self if nodes.all() else self.only(nodes[self.receivers])
 
     def only(self, marked: np.ndarray) -> "Edges":
-        kept = np.flatnonzero(marked)
-        return Edges(*(array.take(kept) for array in self))
+        return Edges(*(array[marked] for array in self))
 
 
 def unshared(array: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearhop.data.aligned import aligned_empty
+from nearhop.graph.aligned import filled
 from nearhop.kernels.layout import PADDING, Layout, cut
 from nearhop.sampling import loops
 from nearhop.sampling.capacity import Capacity
@@ -46,30 +46,24 @@ def pad(sample: Sample, capacity: Capacity, source: Source, gradients: bool = Tr
 
     def joined(field: str, dtype: type) -> np.ndarray:
         parts = zip(sample.hops, capacity.edges, strict=True)
-        return np.concatenate([_filled(getattr(hop, field), n, 0, dtype) for hop, n in parts])
+        return np.concatenate([filled(getattr(hop, field), n, 0, dtype) for hop, n in parts])
 
     plain = all(data is None for data in source.edge_data)
     data = source.edge_data if plain else source.data_of(joined("slots", np.int64))
-    nodes = _filled(sample.nodes, capacity.nodes[-1], sample.nodes[0])
+    nodes = filled(sample.nodes, capacity.nodes[-1], sample.nodes[0])
     return Padded(nodes, np.int32(len(sample.nodes)), hops, joined("edge_ids", np.int32), *data)
 
 
 def _hop(
     hop: Hop, receivers: int, senders: int, edges: int, first_edge: int, gradients: bool
 ) -> PaddedHop:
-    offsets = _filled(hop.offsets, receivers + 1, hop.offsets[-1])
-    neighbours = _filled(hop.senders, edges + PADDING, 0)
+    offsets = filled(hop.offsets, receivers + 1, hop.offsets[-1])
+    neighbours = filled(hop.senders, edges + PADDING, 0)
     by_receiver = Layout(None, offsets, neighbours, None, cut(offsets, edges, "auto"))
     by_sender = None
     if gradients:
         sizes = senders + 2, edges + PADDING, edges + PADDING
-        starts, ends, ids = (_filled(offsets[:0], size, 0) for size in sizes)
+        starts, ends, ids = (filled(offsets[:0], size, 0) for size in sizes)
         loops.transpose(offsets, neighbours, first_edge, starts, ends, ids)
         by_sender = Layout(None, starts[:-1], ends, ids, cut(starts[:-1], edges, "auto"))
     return PaddedHop(by_receiver, by_sender, np.int32(len(hop.offsets) - 1))
-
-
-def _filled(values: np.ndarray, size: int, fill: Any, dtype: type = np.int32) -> np.ndarray:
-    result = aligned_empty((size,), dtype)
-    result[: len(values)], result[len(values) :] = values, fill
-    return result

@@ -27,6 +27,7 @@ def whole_graph_training(setup: Setup, graph: Graph) -> tuple[Trainer, State]:
     start = first_states(setup, whole)
     state = start(setup.seed)
     batches = pruned(setup.model, whole, setup.task, state, setup.prune, setup.paths)
+    del whole  # what pruning left out is freed
     return replace(fixed_batch_trainer(setup, batches, state), restart=start), state
 
 

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from nearhop.graph.aligned import aligned_rows
 from nearhop.paths import prepared
 from nearhop.paths.paths import Paths
 from nearhop.paths.pruning import prune
@@ -81,7 +82,7 @@ def _batches(whole: Batch, task: Task, choice: Choice, timing: str) -> Batches:
 
 def _on(paths: Paths, batch: Batch) -> Batch:
     nodes = np.asarray(paths.nodes)
-    x = jax.tree.map(lambda rows: jax.device_put(np.asarray(rows).take(nodes, 0)), batch.x)
+    x = jax.tree.map(lambda rows: jax.device_put(aligned_rows(np.asarray(rows), nodes)), batch.x)
     return replace(batch, x=x, blocks=paths.blocks, rows=paths.rows.reshape(batch.rows.shape))
 
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from nearhop.data.aligned import aligned_empty
 from nearhop.data.store import EdgeRange, Store
 from nearhop.data.store.facts import sender_facts
 from nearhop.errors import PartialBlockError
+from nearhop.graph.aligned import aligned_empty
 from nearhop.graph.graph import Graph
 from nearhop.kernels.adjacency import Adjacency
 from nearhop.kernels.build import checked_ends

@@ -54,7 +54,7 @@ class Config:
 def run(config: Config, job: Job) -> None:
     started, say = time.perf_counter(), partial(print, flush=True)
     process.import_for_good("nearhop.training")
-    process.cache_compiled_programs()
+    process.configure_jax()
     from nearhop.data.prediction_table import check_destination, write_predictions
     from nearhop.training.inference import infer
 

@@ -46,7 +46,8 @@ def run(config: Config, job: Job) -> float | None:
         start_jax(config, job)
         from nearhop.data.fingerprint import fingerprint
 
-        experiment = assemble(config, job)
+        with process.giving_back_memory():
+            experiment = assemble(config, job)
         settings, data = unparse(experiment.config), fingerprint(experiment.graph)
         work_remains = not job.resume or check_resumable(job.folder, settings, data)
         hosts.check_same(experiment.config, experiment.graph)
@@ -78,7 +79,8 @@ def _fit(
     checkpoints = Checkpoints(folder, config.checkpoint.seconds, job.resume, data)
     with ExitStack() as stack:
         show = stack.enter_context(epoch_display(config.train.epochs))
-        ready = _ready(experiment, job, key)
+        with process.giving_back_memory():
+            ready = _ready(experiment, job, key)
         log = stack.enter_context(event_log(job.folder)) if writes else lambda *_: None
         metric = ready.setup.task.metric
 

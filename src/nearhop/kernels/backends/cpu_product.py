@@ -85,7 +85,7 @@ def generate_transposed(height: int, width: int, processor: native.Processor) ->
     partial, flag = (ffi.array(f, "%frame", "rets", i) for i in (1, 2))
     task, turned = Int(f, "%task"), f.int(f"load i1, ptr {flag.data}")
     rows = task * a.rows // partial.rows, (task + 1) * a.rows // partial.rows
-    out, functions = f.offset(partial.data, task * (4 * height * width)), {}
+    out, functions = f.offset(partial.data, task * (4 * height * width)), dict[str, None]()
     for chosen, operands in ((~turned, (a, height, b, width)), (turned, (b, width, a, height))):
         with f.when(chosen):
             functions |= dict.fromkeys(map(str, _sum_rows(f, processor, *operands, *rows, out)))
