@@ -5,7 +5,7 @@ VENV ?= .venv
 CONSTRAINTS := constraints.txt
 INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint gpu-check constraints supported-python
+.PHONY: run test lint reproduce gpu-check constraints supported-python
 
 # make run ARGS="experiment=cora-gcn"
 run: $(VENV)/installed
@@ -20,6 +20,10 @@ lint: $(VENV)/installed-test
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy src
 	$(VENV)/bin/lint-imports --no-cache --no-logo
+
+# Every table and plot of the docs, into a new folder of outputs/. QUICK=1 takes minutes, not hours.
+reproduce: $(VENV)/installed
+	PYTHONPATH=experiments $(VENV)/bin/python -m reproduce $(if $(filter-out 0,$(QUICK)),--quick) $(ARGS)
 
 # Test and time the GPU kernels. It installs nothing: PYTHON must have a JAX that sees the card.
 gpu-check: PYTHON = python3

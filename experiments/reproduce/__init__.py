@@ -1,0 +1,1 @@
+"""`make reproduce`: every study and benchmark, into one folder."""
