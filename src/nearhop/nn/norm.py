@@ -48,11 +48,14 @@ class BatchNorm(nn.Module):
         shape = x.shape[1:]
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape, jnp.float32)
         running_var = self.variable("batch_stats", "var", jnp.ones, shape, jnp.float32)
-        mean, var = running_mean.value, running_var.value
+        centre, shift, var = running_mean.value, 0.0, running_var.value
         if is_training("BatchNorm", train, use_running_average, self.use_running_average):
             check_rows("BatchNorm's input", x, block.num_receivers, "receiver of the block")
             mean = block.mean_over_nodes(x)
-            var = block.mean_over_nodes(jnp.square(x - mean))
+            # `shift` is 0, and carries the mean's derivative. That saves two passes over the rows.
+            centre = jax.lax.stop_gradient(mean)
+            shift = mean - centre
+            var = block.mean_over_nodes(jnp.square(x - centre)) - jnp.square(shift)
             if not self.is_initializing():
                 count = block.count_nodes()
                 unbiased = var * (count / jnp.maximum(count - 1, 1))
@@ -61,7 +64,8 @@ class BatchNorm(nn.Module):
                     running.value += change.astype(running.value.dtype)
         scale = self.param("scale", nn.initializers.ones, shape, jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, shape, jnp.float32)
-        return (x - mean) * (jax.lax.rsqrt(var + self.epsilon) * scale) + bias
+        gain = jax.lax.rsqrt(var + self.epsilon) * scale
+        return (x - centre) * gain + (bias - shift * gain)
 
 
 class LayerNorm(nn.LayerNorm):
