@@ -13,6 +13,7 @@ seed: 0
 kernel: auto              # auto, xla or jit
 prune: auto               # auto, both, backward or none
 paths: prepared           # prepared once, or on_the_fly in every step
+precision: float32        # bfloat16 rounds the operands of dense products
 features: auto            # with a sampler: auto, device, host, store or pool
 
 train:

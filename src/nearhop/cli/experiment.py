@@ -24,7 +24,7 @@ from nearhop.cli.typed import Count, number, one_of, whole
 
 SCHEDULE = ("epochs", "eval_every", "patience")
 """The keywords of `fit` that are the loop's. `get_ready` takes the others."""
-_PLAIN = ("seed", "kernel", "prune", "paths", "features")
+_PLAIN = ("seed", "kernel", "prune", "paths", "precision", "features")
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class Config:
     kernel: Annotated[str, one_of("auto", "xla", "jit")]
     prune: Annotated[str, one_of("auto", "both", "backward", "none")]
     paths: Annotated[str, one_of("prepared", "on_the_fly")]
+    precision: Annotated[str, one_of("float32", "bfloat16")]
     features: Features
     train: TrainConfig
     optimizer: OptimizerConfig

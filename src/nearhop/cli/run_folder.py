@@ -160,7 +160,7 @@ def read_config(folder: Path) -> dict[str, Any] | None:
     if not has_begun(folder):
         return None
     with _reading(folder / _CONFIG) as contents:
-        config = yaml.safe_load(contents)
+        config = {"precision": "float32"} | yaml.safe_load(contents)  # not every run names one
         return config | {section: dict(config[section]) for section in ("model", "data", "train")}
 
 

@@ -13,13 +13,20 @@ from nearhop.kernels.backends import cpu_product
 
 generated_products = jax.make_user_context(True)
 """`with generated_products(False):` leaves every dense product to XLA."""
+rounded_products = jax.make_user_context(False)
+"""`with rounded_products(True):` rounds the operands of products, and of their derivatives, to
+bfloat16. The sums and the results stay float32."""
+PRECISIONS = ("float32", "bfloat16")
 
 _TALL = 256
 _WORTH_GENERATING = 2**25
 """Multiplications in a product, from which a run wins back the time to compile a kernel for it."""
 
 product_p = core.Primitive("tall_product")
-"""`a @ b` for a tall `a`, or if `transposed`, `a.T @ b`. Each is the other's derivative."""
+"""`a @ b` for a tall `a`, or if `transposed`, `a.T @ b`. Each is the other's derivative.
+
+Its `way` is "xla", "generated" (on a CPU) or "rounded".
+"""
 
 
 def matmul(x: jax.Array, matrix: jax.Array) -> jax.Array:
@@ -28,12 +35,13 @@ def matmul(x: jax.Array, matrix: jax.Array) -> jax.Array:
     if (
         x.ndim == matrix.ndim == 2
         and x.shape[1] == len(matrix)
-        and len(x) >= _TALL
+        and (len(x) >= _TALL or rounded_products.value)
         and x.dtype == matrix.dtype == np.float32
         and all(map(_is_plain, (x, matrix)))
     ):
         generated = generated_products.value and len(x) * matrix.size >= _WORTH_GENERATING
-        return product_p.bind(x, matrix, transposed=False, generated=generated)
+        way = "rounded" if rounded_products.value else "generated" if generated else "xla"
+        return product_p.bind(x, matrix, transposed=False, way=way)
     return _dot(x, matrix)
 
 
@@ -47,44 +55,49 @@ def _dot(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
-def _on_xla(a: jax.Array, b: jax.Array, *, transposed: bool, generated: bool = False) -> jax.Array:
+def _rounded_dot(a: jax.Array, b: jax.Array) -> jax.Array:
+    # XLA may drop a conversion that it then has to undo, but never `reduce_precision`.
+    a, b = (jax.lax.reduce_precision(m, 8, 7).astype(jnp.bfloat16) for m in (a, b))
+    return jnp.matmul(a, b, preferred_element_type=np.float32)
+
+
+def _on_xla(a: jax.Array, b: jax.Array, *, transposed: bool, way: str) -> jax.Array:
+    dot = _rounded_dot if way == "rounded" else _dot
     if not transposed:
-        return _dot(a, b)
+        return dot(a, b)
     # XLA is faster with the narrow operand on the left; the barrier keeps it there.
     if b.shape[1] < a.shape[1]:
-        return jax.lax.optimization_barrier(_dot(b.T, a)).T
-    return _dot(a.T, b)
+        return jax.lax.optimization_barrier(dot(b.T, a)).T
+    return dot(a.T, b)
 
 
-def _on_cpu(a: jax.Array, b: jax.Array, *, transposed: bool, generated: bool) -> jax.Array:
-    if not generated:
-        return _on_xla(a, b, transposed=transposed)
+def _on_cpu(a: jax.Array, b: jax.Array, *, transposed: bool, way: str) -> jax.Array:
+    if way != "generated":
+        return _on_xla(a, b, transposed=transposed, way=way)
     return (cpu_product.transposed_product if transposed else cpu_product.product)(a, b)
 
 
-@partial(jax.jit, static_argnames=("transposed", "generated"))
-def _compiled(a: jax.Array, b: jax.Array, **params: bool) -> jax.Array:
+@partial(jax.jit, static_argnames=("transposed", "way"))
+def _compiled(a: jax.Array, b: jax.Array, **params: Any) -> jax.Array:
     return product_p.bind(a, b, **params)
 
 
-def _eager(a: jax.Array, b: jax.Array, **params: bool) -> jax.Array:
+def _eager(a: jax.Array, b: jax.Array, **params: Any) -> jax.Array:
     with jax.disable_jit(False):
         return _compiled(a, b, **params)
 
 
-def _shape(a: Any, b: Any, *, transposed: bool, generated: bool) -> Any:
+def _shape(a: Any, b: Any, *, transposed: bool, way: str) -> Any:
     return a.update(shape=(a.shape[transposed], b.shape[1]), weak_type=False)
 
 
-def _by_left(g: jax.Array, _: Any, b: jax.Array, *, transposed: bool, generated: bool) -> jax.Array:
+def _by_left(g: jax.Array, _: Any, b: jax.Array, *, transposed: bool, way: str) -> jax.Array:
     left, right = (b, g) if transposed else (g, b)
-    return product_p.bind(left, right.T, transposed=False, generated=generated)
+    return product_p.bind(left, right.T, transposed=False, way=way)
 
 
-def _by_right(
-    g: jax.Array, a: jax.Array, _: Any, *, transposed: bool, generated: bool
-) -> jax.Array:
-    return product_p.bind(a, g, transposed=not transposed, generated=generated)
+def _by_right(g: jax.Array, a: jax.Array, _: Any, *, transposed: bool, way: str) -> jax.Array:
+    return product_p.bind(a, g, transposed=not transposed, way=way)
 
 
 def _batched(arrays: Any, axes: Any, **params: Any) -> tuple[jax.Array, int]:

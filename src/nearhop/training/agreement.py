@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from nearhop.kernels.dense import rounded_products
 from nearhop.training.batch import Batch, apply_model
 from nearhop.training.step import State, random_streams
 from nearhop.training.task import Task
@@ -55,9 +56,10 @@ def probe(
     def objective(params: Any) -> tuple[Any, dict[str, Any]]:
         rngs = random_streams(state.seed, state.step) if train else None
         variables = {**state.collections, "params": params}
-        outputs, collections = apply_model(
-            model, variables, batch, task.read, train=train, rngs=rngs
-        )
+        with rounded_products(False):  # or rounding would pass for a fault
+            outputs, collections = apply_model(
+                model, variables, batch, task.read, train=train, rngs=rngs
+            )
         loss = task.loss(outputs, batch.labels, batch.live) if train else None
         return loss, {"outputs": outputs, "variables": collections}
 

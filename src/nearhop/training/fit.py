@@ -81,6 +81,7 @@ def fit(
     kernel: str = "auto",
     prune: str = "auto",
     paths: str = "prepared",
+    precision: str = "float32",
     sampler: Neighbors | None = None,
     features: str = "auto",
     cache: str = "auto",
@@ -106,6 +107,7 @@ def fit(
         prune: Skip work that cannot reach the loss, in "both" passes, in the "backward" pass alone,
             or in "none". "auto" takes the most that is exact for the model and worth its set-up.
         paths: Find the paths to keep once ("prepared"), or inside every step ("on_the_fly").
+        precision: "bfloat16" rounds the operands of the layers' dense products; see docs/models.md.
         sampler: `nearhop.Neighbors(...)` to train on sampled batches, not on the whole graph.
         features: With a sampler, where the features live: "device", "host", "store" or "pool".
         cache, cache_fraction: With a sampler, which rows stay on the device ("none", "degree",
@@ -135,6 +137,7 @@ def fit(
         kernel=kernel,
         prune=prune,
         paths=paths,
+        precision=precision,
         sampler=sampler,
         features=features,
         cache=cache,

@@ -13,7 +13,6 @@ from nearhop.cache.feeds import gathered
 from nearhop.cache.memory import device_memory
 from nearhop.data.store import EdgeRange
 from nearhop.data.store.reading import placed
-from nearhop.kernels.dense import generated_products
 from nearhop.sampling.blocks import Features, inputs_of
 from nearhop.sampling.capacity import holding, usual_capacity
 from nearhop.sampling.padding import Padded, pad
@@ -62,7 +61,7 @@ class HeldOut:
             return Scores(None, None)
         # A pool's variables are on all its devices, and this runs on one.
         x, variables = self._source.x, jax.device_put(jax.device_get(variables))
-        with generated_products(self._setup.kernel != "xla"):
+        with self._setup.products():
             for i in range(max(len(self._layers), 1)):
                 if i not in self._stages:
                     self._stages[i] = self._stage(i, max(x[:1].nbytes, _LEAST_ROW_BYTES))

@@ -11,7 +11,6 @@ import numpy as np
 
 from nearhop.data.store import Store
 from nearhop.graph.graph import Graph
-from nearhop.kernels.dense import generated_products
 from nearhop.pool.alone import Alone
 from nearhop.pool.cost import Fabric, network_seconds
 from nearhop.pool.settings import Pool
@@ -53,7 +52,7 @@ def project(setup: Setup, graph: Graph | Store, pool: Pool, fabric: Fabric) -> P
     start = Alone(partial(initial_state, model, task, setup.optimizer), devices)
     state = jax.jit(start)(batch, np.uint32(setup.seed))
     alone = Alone(partial(fixed_step, setup, planned.batches.in_step), devices)
-    with generated_products(setup.kernel != "xla"):
+    with setup.products():
         stepping = hoist(alone, batch, state)
     run, times = jax.jit(stepping.rest), []
     for _ in range(_STEPS):

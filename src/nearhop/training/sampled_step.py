@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from nearhop.kernels.dense import generated_products
 from nearhop.kernels.senders import Senders
 from nearhop.kernels.sweep import backends_used
 from nearhop.sampling.blocks import Features, inputs_of
@@ -47,7 +46,7 @@ class SampledStep:
         return self._everywhere(jax.jit(start)(self._facts, share, np.uint32(setup.seed)))
 
     def traced(self, batch: Minibatch, features: Features, state: State) -> jax.stages.Traced:
-        with generated_products(self._setup.kernel != "xla"):
+        with self._setup.products():
             return jax.jit(self._step, donate_argnums=3).trace(self._facts, batch, features, state)
 
     def compiled(self, batch: Minibatch, features: Features, state: State) -> jax.stages.Compiled:

@@ -10,7 +10,7 @@ from nearhop.data.store import Store
 from nearhop.errors import NearhopError
 from nearhop.graph.graph import Graph
 from nearhop.graph.validation import check_choice, check_count
-from nearhop.kernels.dense import generated_products
+from nearhop.kernels.dense import PRECISIONS
 from nearhop.kernels.sweep import KERNELS
 from nearhop.pool.settings import Pool
 from nearhop.training.fixed import whole_graph_training
@@ -42,6 +42,7 @@ def get_ready(
     kernel: str = "auto",
     prune: str = "auto",
     paths: str = "prepared",
+    precision: str = "float32",
     sampler: Any = None,
     features: str = "auto",
     cache: str = "auto",
@@ -58,9 +59,10 @@ def get_ready(
     check_choice("kernel", kernel, KERNELS)
     check_choice("prune", prune, MODES)
     check_choice("paths", paths, TIMINGS)
+    check_choice("precision", precision, PRECISIONS)
     model, graph, posed = pose(model, graph, task, loss)
-    setup = Setup(model, posed, optimizer, seed, kernel, prune, paths)
-    with generated_products(kernel != "xla"):
+    setup = Setup(model, posed, optimizer, seed, kernel, prune, paths, precision)
+    with setup.products():
         return Ready(setup, *_way(setup, graph, sampler, features, cache, cache_fraction, pool))
 
 

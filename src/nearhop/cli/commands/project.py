@@ -89,7 +89,7 @@ def _posed(made: experiment.Experiment) -> tuple["Setup", Any]:
     if not isinstance(made.graph, Graph | Store):
         raise NearhopError("a projection is for one type of node and edge; give such a graph")
     model, graph, task = pose(made.model, made.graph, given["task"], given["loss"])
-    choices = config.seed, config.kernel, config.prune, config.paths
+    choices = config.seed, config.kernel, config.prune, config.paths, config.precision
     return Setup(model, task, given["optimizer"], *choices), graph
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from jax.profiler import TraceAnnotation
 from scipy import sparse
 
-from nearhop.kernels.dense import generated_products
 from nearhop.sampling import Neighbors, Sampler, topology
 from nearhop.sampling.prefetch import THREADS, prefetched
 from nearhop.training.batch import Batch
@@ -113,7 +112,7 @@ def sampled_relations(
         return state, np.average(losses, weights=counts)
 
     def evaluate(variables: Any) -> Any:
-        with generated_products(setup.kernel != "xla"):
+        with setup.products():
             return task.score(np.asarray(predict(held_out, variables)))
 
     step.compiled(first, None, state)
