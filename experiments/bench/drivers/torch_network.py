@@ -10,7 +10,7 @@ from torch.nn import BatchNorm1d, Linear, ModuleList, ReLU, Sequential, function
 from bench.drivers.problem import DROPOUT, LEARNING_RATE, Problem
 from bench.measure import Work, steady, timed
 
-WEIGHED_BATCHES = 3
+WEIGHED_BATCHES = 6
 Batches = Callable[[], Iterable[tuple]]
 """An epoch's batches, each (apply, x, labels)."""
 
