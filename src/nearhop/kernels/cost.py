@@ -15,14 +15,13 @@ import jax.numpy as jnp
 
 from nearhop.kernels.dataflow import EDGE, Node
 from nearhop.kernels.layout import PADDING, Layout
+from nearhop.kernels.moves import MOVES
 from nearhop.kernels.spec import NEIGHBOUR, ROW, Sweep
 
 _INDEX_BYTES = 4
-_NO_ARITHMETIC = {
-    *("input", "constant", "iota", "convert_element_type", "bitcast_convert_type", "copy"),
-    *("broadcast_in_dim", "reshape", "squeeze", "transpose", "rev", "slice", "split", "pad"),
-    *("concatenate", "stack", "unstack", "gather", "dynamic_slice", "select_n"),
-    *("stop_gradient", "optimization_barrier", "reshard"),
+_NO_ARITHMETIC = MOVES | {
+    *("input", "constant", "iota", "convert_element_type", "bitcast_convert_type"),
+    *("gather", "dynamic_slice", "select_n"),
 }
 
 

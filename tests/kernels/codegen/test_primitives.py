@@ -10,11 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax, nn
+from jax.ad_checkpoint import checkpoint_name
 from kernels import plain
 from kernels.dense import assert_close
 
 from nearhop.errors import UnsupportedError
 from nearhop.kernels import sweep
+from nearhop.kernels.codegen import tensors
+from nearhop.kernels.moves import MOVES
 
 WIDTH = 18
 
@@ -215,3 +218,21 @@ def test_any_primitive_may_act_on_one_endpoint():
     src, dst, _ = operands()
     got = plain.on("jit")(lambda s, d, e: jnp.sort(s) * d, src, dst, reduce="max")
     assert_close(got, plain.propagate(lambda s, d, e: s * d, np.sort(src), dst, reduce="max"))
+
+
+def test_every_move_has_a_rule():
+    assert tensors._MOVES.keys() | tensors._JOINS.keys() == MOVES
+
+
+@pytest.mark.parametrize("kernel", ["jit", "xla"])
+def test_a_named_or_placed_row_is_the_row(kernel):
+    def message(src, dst, edge):
+        return checkpoint_name(src, "row") * jax.device_put(dst)
+
+    got, expected = (
+        plain.with_gradients(
+            lambda *rows, run=run: run(message, *rows, None, "max"), *operands()[:2]
+        )
+        for run in (plain.on(kernel), plain.propagate)
+    )
+    assert_close(got, expected)

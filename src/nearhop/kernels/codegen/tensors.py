@@ -18,6 +18,7 @@ from nearhop.errors import UnsupportedError
 from nearhop.kernels.codegen import composed, elementwise, indexing
 from nearhop.kernels.codegen.registers import Machine, Reg
 from nearhop.kernels.dataflow import Node, evaluate, trace, walk
+from nearhop.kernels.moves import VIEWS
 
 MAX_PRODUCT = 2**13
 """The most multiplications in one edge's matrix product. XLA is the faster on larger ones."""
@@ -181,6 +182,11 @@ def _scatter(node: Node, result: Tensor, indices: Tensor, updates: Tensor) -> Te
     return result
 
 
+def _view(at: np.ndarray, node: Node) -> np.ndarray:
+    order = node.params["dimensions"] if node.op == "reshape" else None
+    return at.transpose(order or range(at.ndim)).reshape(node.shape)
+
+
 def _broadcast(at: np.ndarray, node: Node) -> np.ndarray:
     new = [i for i in range(len(node.shape)) if i not in node.params["broadcast_dimensions"]]
     return np.broadcast_to(np.expand_dims(at, tuple(new)), node.shape)
@@ -204,22 +210,15 @@ def _pad(maps: Sequence[np.ndarray], node: Node) -> np.ndarray:
     return at
 
 
-_PLACEMENTS = ("device_put", "stage", "reshard")
 _MOVES: dict[str, Callable[[np.ndarray, Node], Any]] = {
     "broadcast_in_dim": _broadcast,
     "slice": _slice,
     "split": _split,
-    "reshape": lambda at, node: at.transpose(node.params["dimensions"] or range(at.ndim)).reshape(
-        node.shape
-    ),
+    **dict.fromkeys(VIEWS, _view),
     "transpose": lambda at, node: at.transpose(node.params["permutation"]),
     "rev": lambda at, node: np.flip(at, node.params["dimensions"]),
     "tile": lambda at, node: np.tile(at, node.params["reps"]),
     "unstack": lambda at, node: at.take(node.result, node.params["axis"]),
-    **dict.fromkeys(
-        ("squeeze", "expand_dims", "copy", "stop_gradient", "name", *_PLACEMENTS),
-        lambda at, node: at.reshape(node.shape),
-    ),
 }
 _JOINS: dict[str, Callable[[Sequence[np.ndarray], Node], Any]] = {
     "concatenate": lambda maps, node: np.concatenate(maps, node.params["dimension"]),

@@ -4,15 +4,15 @@ from dataclasses import replace
 from functools import cache
 
 from nearhop.kernels.dataflow import SHARED, Dataflow, Node
+from nearhop.kernels.moves import PIECES, VIEWS
 from nearhop.kernels.passes.nodes import home
 
-_PIECES = ("slice", "split", "unstack")
 # An edge waits for its rows to arrive from memory, and does these in that time for nothing.
 # Hoisted, they would cost a pass over a nodes x width array.
 _FREE = {
     *("add", "sub", "mul", "neg", "max", "min", "abs", "select_n", "convert_element_type"),
     *("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not"),
-    *("broadcast_in_dim", "reshape", "squeeze", "copy", "stop_gradient", *_PIECES),
+    *("broadcast_in_dim", *VIEWS, *PIECES),
 }
 
 
@@ -25,7 +25,7 @@ def hoist(flow: Dataflow) -> Dataflow:
         if not node.args or not node.scopes:
             return False
         read = sum(arg.size for arg in set(node.args) if home(arg) == home(node) and arg.scopes)
-        narrows = node.op not in _PIECES and 4 * node.size <= 3 * read
+        narrows = node.op not in PIECES and 4 * node.size <= 3 * read
         return (
             node.op not in _FREE or narrows or home(node) == SHARED or any(map(costly, node.args))
         )
