@@ -126,7 +126,7 @@ def load_graph(data: DataConfig, like: Like | None = None) -> Any:
 
 def open_graph(data: DataConfig) -> Any:
     """As `load_graph`, but a store stays on disk unless it is to be changed or needs a split."""
-    from nearhop.data.source import MASKS
+    from nearhop.graph.graph import MASKS
 
     store = unchanged_store(data)
     if store is not None and ("y" not in store or any(mask in store for mask in MASKS)):

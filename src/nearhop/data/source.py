@@ -9,13 +9,10 @@ import numpy as np
 
 from nearhop.data.memory import NODE_BYTES, check_fits
 from nearhop.errors import NearhopError
-from nearhop.graph.graph import Graph
+from nearhop.graph.graph import EDGE_FIELDS, MASKS, NODE_FIELDS, Graph
 from nearhop.graph.validation import MAX_ID, check_edges, check_finite, check_rows
 
 ENDS = ("senders", "receivers")
-MASKS = ("train_mask", "val_mask", "test_mask")
-NODE_FIELDS = ("x", "y", *MASKS)
-EDGE_FIELDS = ("weights", "edges")
 
 
 @dataclass(frozen=True)

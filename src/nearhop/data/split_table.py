@@ -6,9 +6,8 @@ import numpy as np
 
 from nearhop.data.atomic import atomic_file
 from nearhop.data.csv_text import inert
-from nearhop.data.source import MASKS
 from nearhop.data.store import Store
-from nearhop.graph.graph import Graph
+from nearhop.graph.graph import MASKS, Graph
 
 _PARTS = ("train", "val", "test")
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearhop.data.source import MASKS, Source
+from nearhop.data.source import Source
 from nearhop.errors import NearhopError
-from nearhop.graph.graph import Graph
+from nearhop.graph.graph import MASKS, Graph
 
 DRAWN = "Drew a "
 """How the note about a drawn split starts."""

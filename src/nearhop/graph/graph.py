@@ -6,6 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
+MASKS = ("train_mask", "val_mask", "test_mask")
+NODE_FIELDS = ("x", "y", *MASKS)
+EDGE_FIELDS = ("weights", "edges")
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:

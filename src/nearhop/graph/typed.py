@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from nearhop.errors import NearhopError
-from nearhop.graph.graph import Graph
+from nearhop.graph.graph import MASKS, Graph
 from nearhop.graph.validation import MAX_ID, check_count, check_edges, check_finite, check_rows
 
 
@@ -61,7 +61,7 @@ class TypedGraph:
 
     def labelled(self) -> Graph:
         """The target type's nodes, with their labels and split, and no edges."""
-        names = ("y", "train_mask", "val_mask", "test_mask", "node_ids", "classes")
+        names = ("y", *MASKS, "node_ids", "classes")
         check_typed(self)
         fields = {name: getattr(self, name) for name in names}
         return Graph(None, None, self.counts[self.target], **fields)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from nearhop.errors import NearhopError
-from nearhop.graph.graph import Graph
+from nearhop.graph.graph import EDGE_FIELDS, NODE_FIELDS, Graph
 
 MAX_ID = 2**31 - 1
 
@@ -94,9 +94,9 @@ def check_graph(graph: Graph) -> None:
     check_edges(
         np.asarray(graph.senders), np.asarray(graph.receivers), graph.num_nodes, graph.num_nodes
     )
-    for name in ("x", "y", "train_mask", "val_mask", "test_mask"):
+    for name in NODE_FIELDS:
         check_rows(name, getattr(graph, name), graph.num_nodes, "node")
-    for name in ("edges", "weights"):
+    for name in EDGE_FIELDS:
         check_rows(name, getattr(graph, name), graph.num_edges, "edge")
     for name, of in (("x", "node"), ("edges", "edge"), ("weights", "edge")):
         check_finite(name, getattr(graph, name), of)

@@ -6,10 +6,10 @@ import numpy as np
 
 from nearhop.data.archive import array_names, read_arrays
 from nearhop.data.options import Options
-from nearhop.data.source import MASKS, source_of
+from nearhop.data.source import source_of
 from nearhop.data.transforms import undirected
 from nearhop.errors import NearhopError
-from nearhop.graph.graph import Graph
+from nearhop.graph.graph import MASKS, Graph
 
 DESCRIPTION = "an .npz of the heterophilous suite"
 OPTIONS = ("split",)

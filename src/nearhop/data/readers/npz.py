@@ -7,9 +7,9 @@ import numpy as np
 
 from nearhop.data.archive import array_names, read_arrays
 from nearhop.data.options import Options
-from nearhop.data.source import NODE_FIELDS, Source, release_pages, source_of
+from nearhop.data.source import Source, release_pages, source_of
 from nearhop.errors import NearhopError
-from nearhop.graph.graph import Graph
+from nearhop.graph.graph import NODE_FIELDS, Graph
 
 DESCRIPTION = "an .npz with edge_index"
 OPTIONS = ()

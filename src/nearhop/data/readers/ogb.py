@@ -12,10 +12,10 @@ import numpy as np
 
 from nearhop.data.memory import check_graph_fits
 from nearhop.data.options import Options
-from nearhop.data.source import MASKS, source_of
+from nearhop.data.source import source_of
 from nearhop.data.transforms import undirected
 from nearhop.errors import NearhopError
-from nearhop.graph.graph import Graph
+from nearhop.graph.graph import MASKS, Graph
 
 DESCRIPTION = "an OGB folder"
 OPTIONS = ("split",)

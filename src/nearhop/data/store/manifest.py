@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from nearhop.data.source import EDGE_FIELDS, NODE_FIELDS, Source
+from nearhop.data.source import Source
 from nearhop.data.store.names import Names
 from nearhop.errors import NearhopError
+from nearhop.graph.graph import EDGE_FIELDS, NODE_FIELDS
 
 VERSION = 2
 MANIFEST = "nearhop-store.json"

@@ -10,14 +10,14 @@ import numpy as np
 from nearhop.data.atomic import atomic_folder
 from nearhop.data.loading import NAMES, PathLike, blaming, load, locate, naming
 from nearhop.data.readers import npz
-from nearhop.data.source import EDGE_FIELDS, ENDS, NODE_FIELDS, Source
+from nearhop.data.source import ENDS, Source
 from nearhop.data.splits import source_with_split
 from nearhop.data.store.manifest import FILES, MANIFEST
 from nearhop.data.store.names import Names, names_of
 from nearhop.data.store.reading import Store, open_store
 from nearhop.data.store.writing import Partitioner, write_store
 from nearhop.errors import NearhopError
-from nearhop.graph.graph import Graph
+from nearhop.graph.graph import EDGE_FIELDS, NODE_FIELDS, Graph
 
 
 def prepare(

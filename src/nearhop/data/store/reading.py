@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from nearhop.data.source import EDGE_FIELDS, NODE_FIELDS
 from nearhop.data.store.manifest import (
     BLOCK_BYTES,
     ArrayFile,
@@ -20,7 +19,7 @@ from nearhop.data.store.manifest import (
 )
 from nearhop.data.store.names import decoded_ids
 from nearhop.errors import NearhopError
-from nearhop.graph.graph import Graph
+from nearhop.graph.graph import EDGE_FIELDS, NODE_FIELDS, Graph
 
 _PIECE_BYTES = 1 << 24
 

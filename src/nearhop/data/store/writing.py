@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from nearhop.data.source import EDGE_FIELDS, NODE_FIELDS, Source, release_pages
+from nearhop.data.source import Source, release_pages
 from nearhop.data.store.manifest import DEGREE_FACTS, ArrayFile, Shards, write_manifest
 from nearhop.data.store.names import Names
 from nearhop.data.store.reading import placed
@@ -21,6 +21,7 @@ from nearhop.data.store.scattering import (
     write_scattered,
 )
 from nearhop.errors import NearhopError
+from nearhop.graph.graph import EDGE_FIELDS, NODE_FIELDS
 from nearhop.graph.locality import locality_order
 
 LARGEST_INT32 = 2**31 - 1

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearhop.data.options import Options, listed
-from nearhop.data.source import MASKS
 from nearhop.data.tables.features import from_columns
 from nearhop.data.tables.ids import distinct_ids
 from nearhop.data.tables.labels import read_labels
@@ -16,6 +15,7 @@ from nearhop.data.tables.numbers import MISSING, is_numeric, read_numbers
 from nearhop.data.tables.reading import read_table
 from nearhop.data.tables.table import Table, matches, plain
 from nearhop.errors import NearhopError
+from nearhop.graph.graph import MASKS
 
 _IDS = ("id", "node", "nodeid")
 _LABELS = ("label", "labels", "class", "target")
