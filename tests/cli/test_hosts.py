@@ -1,4 +1,4 @@
-"""Real processes, which meet on the loopback address."""
+"""Real processes, started as in docs/pool.md, which meet on the loopback address."""
 
 import json
 import os
@@ -6,13 +6,16 @@ import re
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
+from manual import commands
 
 COMMAND = [sys.executable, "-m", "nearhop.cli"]
+SPAWN, FIRST, SECOND, SLURM = (
+    line for line in commands("pool") if re.search("spawn|pool.process|pool.cluster", line)
+)
 SETTINGS = "data.path=ring.npz kernel=xla prune=none model.hidden=4 train.epochs=3"
 
 
@@ -28,8 +31,8 @@ def start(workspace, coordinator):
     started = []
 
     def run(number, line="", **env):
-        words = f"train {SETTINGS} pool.devices=2 pool.coordinator={coordinator} {line}".split()
-        words += [] if number is None else ["pool.processes=2", f"pool.process={number}"]
+        example = re.sub(r" pool.coordinator=\S+", "", {0: FIRST, 1: SECOND, None: SLURM}[number])
+        words = f"{example} {SETTINGS} pool.devices=2 pool.coordinator={coordinator} {line}".split()
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         env = os.environ | {"no_grpc_proxy": "127.0.0.1"} | env
         started.append(subprocess.Popen([*COMMAND, *words], env=env, **pipes))
@@ -49,8 +52,7 @@ def last_error(process):
 
 def test_two_processes_agree_with_one_and_only_the_first_writes(nearhop, workspace):
     assert nearhop("prepare data.path=ring.npz out=store pool.devices=4").status == 0
-    page = (Path(__file__).parents[2] / "docs/pool.md").read_text()
-    line = re.search(r"^nearhop (spawn .*)", page, re.MULTILINE)[1] + f" {SETTINGS} data.path=store"
+    line = f"{SPAWN} {SETTINGS} data.path=store"
     done = subprocess.run([*COMMAND, *line.split()], capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("saved in") == 1
@@ -84,7 +86,7 @@ def test_processes_of_a_slurm_job_refuse_different_settings_and_data(start, work
     np.savez(workspace / "other.npz", **arrays | {"x": arrays["x"] + 1})
     job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2"}
     processes = [
-        start(None, f"pool.cluster=slurm {line}", SLURM_PROCID=rank, SLURM_LOCALID=rank, **job)
+        start(None, line, SLURM_PROCID=rank, SLURM_LOCALID=rank, **job)
         for rank, line in (("0", ""), ("1", "seed=5 data.path=other.npz"))
     ]
     for process in processes:

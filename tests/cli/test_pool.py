@@ -4,18 +4,17 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from manual import commands
 
 from nearhop.data.store import open_store
 
-PAGE = (Path(__file__).parents[2] / "docs/pool.md").read_text()
 QUICK = "kernel=xla prune=none model.layers=1 train.epochs=2"
 
 
 def example(start):
-    (line,) = (one for one in re.findall(r"^nearhop (.*)", PAGE, re.M) if re.match(start, one))
+    (line,) = (one for one in commands("pool") if re.match(start, one))
     return line
 
 

@@ -2,19 +2,18 @@
 
 import os
 import re
-import shlex
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from manual import blocks, commands, run, text
 
 from nearhop.cli.commands.predict import Config
 from nearhop.cli.run_folder import open_run
 from nearhop.cli.typed import keys_of
 from nearhop.training import inference
 
-MANUAL = (Path(__file__).parents[2] / "docs/inference.md").read_text()
 _RUNS = {}
 
 
@@ -122,13 +121,14 @@ def test_a_mistake_is_one_line_before_any_inference(
 
 
 def test_the_manual_names_every_key_and_its_examples_run(nearhop, workspace):
-    assert all(f"`{key}`" in MANUAL for key in keys_of(Config) if not key.startswith("data."))
+    page = text("inference")
+    assert all(f"`{key}`" in page for key in keys_of(Config) if not key.startswith("data."))
     for name in ("graph.npz", "large.npz"):
         shutil.copy("ring.npz", name)
-    for line in re.findall(r"^nearhop (.*)", MANUAL, re.MULTILINE):
+    for line in commands("inference"):
         quick = " train.epochs=2" * line.startswith("train")
-        assert nearhop(shlex.join(shlex.split(line, comments=True)) + quick).folders
-    exec(re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)[0], {})
+        assert nearhop(line + quick).folders
+    assert run(*blocks("inference"))["classes"].shape == (12,)
 
 
 def test_a_link_run_lists_new_links_and_scores_pairs_alike(nearhop, train):

@@ -1,19 +1,16 @@
 """`nearhop profile`, and the commands on its page."""
 
 import json
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from manual import commands
 
 from nearhop.profiling import measure
 from nearhop.profiling.files import FILES
 from nearhop.profiling.roofline import Roofline
 
-PAGE = (Path(__file__).parents[2] / "docs/profiling.md").read_text()
-COMMANDS = re.search(r"```sh\n(.*?)```", PAGE, re.DOTALL)[1].splitlines()
 QUICK = "data=file data.path=ring.npz profile.seconds=0"
 
 
@@ -22,9 +19,9 @@ def known_roofs(monkeypatch):
     monkeypatch.setattr(measure, "measure_roofline", lambda: Roofline(1e11, {2**18: 5e10}))
 
 
-@pytest.mark.parametrize("line", COMMANDS)
+@pytest.mark.parametrize("line", commands("profiling"))
 def test_example(nearhop, line):
-    outcome = nearhop(f"{line.removeprefix('nearhop ').partition('#')[0]} {QUICK}")
+    outcome = nearhop(f"{line} {QUICK}")
     (folder,) = outcome.folders
     assert {file.name for file in folder.iterdir()} == {*FILES, "config.yaml", "environment.json"}
     record = json.loads((folder / "profile.json").read_text())

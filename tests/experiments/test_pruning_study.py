@@ -8,6 +8,7 @@ import numpy as np
 import pruning_study
 import pytest
 from bench.drivers.pruning import backward_aggregation
+from manual import commands
 from paths.tangle import NODES, TARGETS, tangle
 
 import nearhop
@@ -15,7 +16,7 @@ import nearhop
 
 def test_the_sweep_becomes_a_table_and_a_plot(tmp_path):
     words = "data.communities=2 data.train_fraction=0.05 model.layers=1 prune=backward"
-    command = [sys.executable, "-m", "nearhop.cli", "train", "-m", "experiment=pruning"]
+    command = [sys.executable, "-m", "nearhop.cli", *commands("pruning")[0].split()]
     subprocess.run([*command, *words.split(), "hydra.sweep.dir=sweep"], cwd=tmp_path, check=True)
     points, title = pruning_study.report(tmp_path / "sweep")
     assert [(p.label_rate, p.paths) for p in points] == [(0.05, "on_the_fly"), (0.05, "prepared")]

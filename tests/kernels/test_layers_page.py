@@ -1,8 +1,5 @@
 """The examples in docs/layers.md."""
 
-import re
-from pathlib import Path
-
 import flax.linen as nn
 import jax
 import jraph
@@ -10,22 +7,18 @@ import numpy as np
 import pytest
 from kernels import plain
 from kernels.dense import assert_close
+from manual import blocks, run
 
 import nearhop
-
-PAGE = (Path(__file__).parents[2] / "docs/layers.md").read_text()
 
 
 @pytest.fixture(scope="module")
 def page():
-    names = {"__name__": __name__}
-    for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
-        exec(code, names)
-    return names
+    return run(*blocks("layers"))
 
 
 def test_explain_prints_what_the_page_shows(page):
-    assert f"```text\n{page['text']}\n```" in PAGE
+    assert blocks("layers", "text") == [page["text"] + "\n"]
 
 
 def test_dropped_edges_differ(page):

@@ -1,11 +1,10 @@
 """Profiles of the programs that `fit` runs, in each way of training."""
 
-import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
+from manual import blocks, run
 
 import nearhop
 from nearhop.profiling import profile
@@ -14,7 +13,6 @@ from nearhop.sampling.settings import Neighbors
 NODES, FEATURES, HIDDEN, CLASSES = 120, 10, 8, 3
 MODEL = nearhop.nn.GCN(CLASSES, hidden=HIDDEN, input_dropout=0.5)
 LAYERS = {"feature_projection", "neighbour_aggregation", "dispatch"}
-PAGE = (Path(__file__).parents[2] / "docs/profiling.md").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +68,7 @@ def test_refusals(graph, options, message):
         profile(MODEL, replace(graph, val_mask=None), **options)
 
 
-@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL), ids=len)
+@pytest.mark.parametrize("code", blocks("profiling"), ids=len)
 def test_example(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(code, {"__name__": "__main__"})
+    run(code)
