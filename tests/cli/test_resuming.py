@@ -60,6 +60,7 @@ def test_a_run_of_version_1_resumes_on_a_moved_graph_and_can_be_lengthened(resum
         ("optimizer.lr=0.5", "optimizer.lr=0.01, not 0.5"),
         ("+optimizer.b1=0.5", "optimizer.b1=None, not 0.5"),
         ("seed=1", "seed=0, not 1"),
+        ("precision=bfloat16", "precision=float32, not bfloat16"),
         ("model=sage", "nearhop.nn.GCN, not nearhop.nn.SAGE"),
         ("train.epochs=3", "that or more"),
         ("data.path=other.npz", "the data has changed"),

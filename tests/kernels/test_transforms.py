@@ -146,6 +146,16 @@ def test_project(backend, shape):
     assert_close(jax.jit(jax.value_and_grad(loss, (0, 1)))(x, weight, adj), expected)
 
 
+def test_project_gives_no_sign_of_the_columns_that_it_adds_on_a_dense_graph():
+    rng, ends = np.random.default_rng(0), graph("self_loops", NODES, NODES, 40 * NODES)
+    x, weight, g = (rng.standard_normal(s) for s in ((NODES, 20), (20, 14), (NODES, 14)))
+    adj, full = nearhop.adjacency(*ends, NODES), matrix(*ends, np.ones(40 * NODES))
+    assert "f32[13,16]" in str(jax.make_jaxpr(adj.project)(x, weight))
+    out, back = jax.vjp(adj.project, x, weight)
+    expected = full @ x @ weight, (full.T @ g @ weight.T, (full @ x).T @ g)
+    assert_close((out, back(g.astype(np.float32))), expected)
+
+
 @pytest.mark.parametrize("weighted", [False, True])
 def test_degrees(backend, weighted):
     w = np.random.default_rng(0).random(EDGES) if weighted else np.ones(EDGES)

@@ -21,6 +21,7 @@ from nearhop.kernels.staged import Pass, local_pass, optimise, run_stages
 from nearhop.kernels.sweep import check_kernel
 
 _STATIC = {"static": True}
+_LINE_FLOATS, _OFTEN = 16, 32
 _FETCH_COST = 12
 """Fetching one number along an edge takes about as long as this many dense multiply-adds."""
 
@@ -188,7 +189,16 @@ class Adjacency:
 
         if x is self.constant or self._aggregates_first(*matrix.shape):
             return matmul(aggregate(x), matrix)
+        width = matrix.shape[1]
+        if spare := self._spare_columns(width):
+            return aggregate(matmul(x, jnp.pad(matrix, ((0, 0), (0, spare)))))[:, :width]
         return aggregate(matmul(x, matrix))
+
+    def _spare_columns(self, width: int) -> int:
+        """Zeros that make a row whole cache lines, if they are few and it is fetched often."""
+        spare = -width % _LINE_FLOATS
+        often = len(self.by_receiver.neighbours) >= _OFTEN * self.num_senders
+        return spare if often and 4 * spare <= width else 0
 
     def _aggregates_first(self, before: int, after: int) -> bool:
         fetch = _FETCH_COST * len(self.by_receiver.neighbours)

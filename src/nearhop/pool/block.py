@@ -89,6 +89,9 @@ class PoolBlock(Adjacency):
     def _aggregates_first(self, before: int, after: int) -> bool:
         return before < after if before != after else super()._aggregates_first(before, after)
 
+    def _spare_columns(self, width: int) -> int:
+        return 0  # they would be sent
+
     def _total(self, value: jax.Array) -> jax.Array:
         return jax.lax.psum(value, AXIS)
 
