@@ -6,9 +6,10 @@ import jax
 import numpy as np
 
 import nearhop
-from bench.drivers.problem import BATCH, FANOUT, Problem, random_rows, read_problem
-from bench.measure import Work
+from bench.drivers.problem import BATCH, DROPOUT, FANOUT, Problem, random_rows, read_problem
+from bench.measure import Work, proc_mb
 from nearhop.data.store import prepare
+from nearhop.nn import SAGE
 from nearhop.sampling import Sampler, topology
 from nearhop.sampling.prefetch import THREADS, prefetched
 
@@ -16,6 +17,14 @@ from nearhop.sampling.prefetch import THREADS, prefetched
 def _batches(problem: Problem) -> list[np.ndarray]:
     seeds = np.random.default_rng(0).permutation(problem.train)
     return np.split(seeds, range(BATCH, len(seeds), BATCH))
+
+
+def training_alone(graph: str, layers: int, hidden: int) -> dict:
+    """The peak of `nearhop.fit` for an epoch of SAGE, with no nodes to evaluate."""
+    data = replace(nearhop.load(graph), val_mask=None, test_mask=None)
+    model = SAGE(data.num_classes, layers, hidden, DROPOUT)
+    nearhop.fit(model, data, epochs=1, sampler=nearhop.Neighbors(FANOUT, BATCH))
+    return {"peak_rss_mb": proc_mb("self/status", "VmHWM")}
 
 
 def sampler(graph: str) -> Work:

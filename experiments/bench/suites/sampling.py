@@ -9,6 +9,7 @@ from bench.table import Ratio, Row, Table, Value
 from bench.training_cells import Case, memory_columns, stock, train_nearhop
 
 CASE, EPOCHS = Case("products-5th", "sage", 3, 256), 3
+ALONE = "nearhop, training alone"
 PEERS = {"PyG": "pyg", "DGL": "dgl"}
 SAMPLER = {"sampler": "neighbor", "sampler.fanout": list(FANOUT), "sampler.batch": BATCH}
 
@@ -29,6 +30,7 @@ def tables(launcher: Launcher) -> list[Table]:
     trained = {"nearhop": partial(train_nearhop, launcher, CASE, EPOCHS, **SAMPLER)}
     trained |= peers("sampled", epochs=EPOCHS, **asdict(CASE))
     weighed = peers("sampled_steps", memory=True, **asdict(CASE))
+    trained[ALONE] = own("training_alone", memory=True, layers=CASE.layers, hidden=CASE.hidden)
     epoch = Row(CASE.label, trained | {stock(name): cell for name, cell in weighed.items()})
     everyone, setting = ["nearhop", *PEERS], f"Fan-out {FANOUT} and batches of {BATCH:,}"
     times = [*(Value(cell, unit="s") for cell in everyone), Ratio("vs fastest peer", [*PEERS])]
@@ -54,9 +56,9 @@ def tables(launcher: Launcher) -> list[Table]:
         ),
         Table(
             "Peak memory",
-            "Of the whole process. nearhop's has all its epochs and the evaluation. The peers "
-            "have the stock allocator, and only train on a few batches.",
+            "Of the whole process. The command's includes its evaluation. The others only train, "
+            "with the stock allocator.",
             [epoch],
-            memory_columns("nearhop", [*map(stock, PEERS)]),
+            [Value("nearhop", "peak_rss_mb", "MB"), *memory_columns(ALONE, [*map(stock, PEERS)])],
         ),
     ]
