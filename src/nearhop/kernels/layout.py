@@ -88,7 +88,8 @@ def from_rows(order: Any, offsets: Any, neighbours: Any, edges: Any, split: str)
     cuts, size = cut(offsets, len(neighbours), split), len(neighbours) + PADDING
     if isinstance(offsets, np.ndarray):
         return Layout(order, offsets, filled(neighbours, size, 0), filled(edges, size, 0), cuts)
-    return Layout(order, offsets, *(jnp.pad(a, (0, PADDING)) for a in (neighbours, edges)), cuts)
+    neighbours, edges = (jnp.pad(slots, (0, PADDING)) for slots in (neighbours, edges))
+    return Layout(order, offsets, neighbours, edges, cuts)
 
 
 def with_room(layout: Layout, slots: int) -> Layout:
