@@ -7,7 +7,6 @@ import argparse
 import json
 from dataclasses import asdict, astuple, dataclass
 from functools import lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -90,7 +89,7 @@ def table(points: list[Point]) -> str:
 
 
 def plot(points: list[Point], title: str, path: Path) -> None:
-    from matplotlib.figure import Figure  # the `plots` extra
+    from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator, NullFormatter
 
     depths = sorted({point.layers for point in points})
@@ -139,10 +138,8 @@ def report(sweep: Path) -> tuple[list[Point], str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sweep", type=Path, help="the sweep's folder, which gets the results")
-    parser.add_argument("--no-plot", action="store_true", help="do without matplotlib")
+    parser.add_argument("--no-plot", action="store_true", help="write only the table")
     args = parser.parse_args()
-    if not (args.no_plot or find_spec("matplotlib")):
-        parser.error("the plot needs matplotlib; pip install -e '.[plots]', or add --no-plot")
     keep_freed_memory()
     points, title = report(args.sweep)
     if not args.no_plot:

@@ -9,11 +9,10 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from nearhop.kernels.moves import CALLS, PLAIN_CALLS
+
 # What a value varies with. SHARED values are the same for every edge, but not constant.
 SENDER, RECEIVER, EDGE, SHARED = "sender", "receiver", "edge", "shared"
-
-_PLAIN_CALLS = {"jit", "pjit", "closed_call", "checkpoint", "remat2"}
-_CUSTOM_CALLS = {"custom_jvp_call", "custom_vjp_call"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,13 +150,13 @@ def trace(
     structs = jax.tree.map(lambda node: node.struct, args)
     # A new function each time: JAX would reuse a trace, and with it stale closed-over values.
     jaxpr, out = jax.make_jaxpr(lambda *rows: function(*rows), return_shape=True)(*structs)
-    calls = _PLAIN_CALLS if keep_derivatives else _PLAIN_CALLS | _CUSTOM_CALLS
+    calls = PLAIN_CALLS if keep_derivatives else CALLS
     results = _inline(jaxpr, jax.tree.leaves(args), capture, calls)
     return jax.tree.unflatten(jax.tree.structure(out), results)
 
 
 def _inline(
-    closed: Any, args: Sequence[Node], capture: Callable[[Any], Node], calls: set[str]
+    closed: Any, args: Sequence[Node], capture: Callable[[Any], Node], calls: frozenset[str]
 ) -> list[Node]:
     jaxpr = getattr(closed, "jaxpr", closed)
     nodes = dict(zip(jaxpr.constvars, map(capture, getattr(closed, "consts", ())), strict=True))

@@ -48,7 +48,8 @@ class BatchNorm(nn.Module):
         shape = x.shape[1:]
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape, jnp.float32)
         running_var = self.variable("batch_stats", "var", jnp.ones, shape, jnp.float32)
-        centre, shift, var = running_mean.value, 0.0, running_var.value
+        centre, var = running_mean.value, running_var.value
+        shift: jax.Array | float = 0.0
         if is_training("BatchNorm", train, use_running_average, self.use_running_average):
             check_rows("BatchNorm's input", x, block.num_receivers, "receiver of the block")
             mean = block.mean_over_nodes(x)

@@ -13,10 +13,10 @@ from jax.ad_checkpoint import checkpoint_name
 from jax.extend import core
 
 from nearhop.errors import NearhopError
+from nearhop.kernels.moves import CALLS
 from nearhop.pool.mesh import AXIS
 
 _COLLECTIVES = {"ppermute", "all_to_all", "reduce_scatter", "all_gather", "psum"}
-_CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
 
 
 class Alone:
@@ -58,7 +58,7 @@ class Alone:
         kind = eqn.primitive.name
         if kind == "axis_index":
             return [jnp.int32(0)]
-        if kind in _CALLS:
+        if kind in CALLS:
             return self._run(eqn.params.get("jaxpr") or eqn.params["call_jaxpr"], operands)
         if kind not in _COLLECTIVES:
             raise NearhopError(

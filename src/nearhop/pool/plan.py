@@ -10,7 +10,6 @@ from nearhop.kernels.dataflow import EDGE, RECEIVER, SENDER
 from nearhop.paths.reach import Edges, unshared
 from nearhop.pool.cover import covered_on_the_left
 from nearhop.pool.link import Loan, lend
-from nearhop.pool.schedule import Schedule
 from nearhop.pool.shards import Shards
 
 _WORTH_GATHERING = 0.3
@@ -50,12 +49,6 @@ class Plan:
     def edges_per_device(self) -> np.ndarray:
         """How many edges each device works, on the first route."""
         return sum((work.counts for work in self.routes[0]), self.inner.counts)
-
-    @property
-    def schedules(self) -> dict[str, Schedule]:
-        """On the first route, how raw rows (SENDER) and partial states (RECEIVER) travel."""
-        found = {work.borrows: work.loans[work.borrows].schedule for work in self.routes[0]}
-        return {end: schedule for end, schedule in found.items() if schedule}
 
 
 def plan(

@@ -10,10 +10,11 @@ import jax.numpy as jnp
 from jax.extend import core
 from jax.sharding import Mesh
 
+from nearhop.kernels import moves
 from nearhop.pool.mesh import AXIS, on_each, spread
 
 # Primitives that XLA folds into whatever reads their result. Hoisting one would only copy.
-VIEWS = {"copy", "reshape", "squeeze", "stop_gradient", "transpose"}
+VIEWS = moves.VIEWS | {"transpose"}
 CHEAP = VIEWS | {
     *("broadcast_in_dim", "iota", "convert_element_type", "bitcast_convert_type", "select_n"),
     *("add", "add_any", "sub", "mul", "div", "rem", "neg", "abs", "sign", "max", "min", "clamp"),
@@ -22,7 +23,6 @@ CHEAP = VIEWS | {
     *("shift_left", "shift_right_logical", "shift_right_arithmetic"),
     *("slice", "concatenate", "pad"),
 }
-CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call"}
 
 SHARE_BYTES = 2**20
 """Hoisted arrays smaller than this are not worth comparing."""
@@ -121,7 +121,7 @@ def _bytes(variables: Iterable[Any]) -> int:
 
 
 def _is_cheap(eqn: core.JaxprEqn) -> bool:
-    if eqn.primitive.name in CALLS:
+    if eqn.primitive.name in moves.CALLS:
         return all(_is_cheap(e) for inner in core.jaxprs_in_params(eqn.params) for e in inner.eqns)
     return eqn.primitive.name in CHEAP
 

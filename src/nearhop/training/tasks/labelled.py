@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from nearhop.errors import NearhopError
-from nearhop.graph.graph import Graph
+from nearhop.graph.graph import MASKS, Graph
 from nearhop.training.batch import take_rows
 from nearhop.training.task import Loss, Scores
 from nearhop.training.tasks.metrics import Metrics
@@ -91,7 +91,7 @@ class Labelled(ABC):
 
 def split_nodes(graph: Graph, labelled: np.ndarray) -> list[np.ndarray]:
     """The training, validation and test nodes. Refuses masks that leak, or leave none to learn."""
-    train, val, test = (_mask(graph, name) for name in ("train_mask", "val_mask", "test_mask"))
+    train, val, test = (_mask(graph, name) for name in MASKS)
     if not train.any():
         raise NearhopError("the training set is empty; mark the training nodes in train_mask")
     if (unlabelled := train & ~labelled).any():

@@ -8,7 +8,7 @@ import numpy as np
 from nearhop.data.store import Store
 from nearhop.data.store.reading import placed
 from nearhop.errors import NearhopError
-from nearhop.graph.graph import Graph
+from nearhop.graph.graph import MASKS, Graph
 from nearhop.graph.validation import check_choice, check_count, check_rows
 from nearhop.training.task import Loss
 from nearhop.training.tasks.classes import Classification
@@ -18,7 +18,7 @@ from nearhop.training.tasks.regression import Regression
 from nearhop.training.tasks.scoring import check_metric
 
 KINDS = {task.kind: task for task in (Classification, MultiLabel, Regression)}
-_FIELDS = ("y", "train_mask", "val_mask", "test_mask")
+_FIELDS = ("y", *MASKS)
 
 
 @dataclass(frozen=True)
