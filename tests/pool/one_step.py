@@ -14,8 +14,9 @@ from nearhop.training.hoist import hoist
 from nearhop.training.ways import get_ready
 
 MODELS = (nn.GCN, nn.SAGE, nn.GAT, nn.GIN, nn.GATv2)
-KEEP_GRADIENT = optax.GradientTransformation(
-    lambda params: params, lambda grads, *_: (optax.tree.zeros_like(grads), grads)
+SUM_GRADIENTS = optax.GradientTransformation(
+    optax.tree.zeros_like,
+    lambda grads, total, _=None: (optax.tree.zeros_like(grads), optax.tree.add(total, grads)),
 )
 
 
@@ -25,8 +26,11 @@ def built_in(kind, layers=2, **options):
 
 
 def one_step(model, graph, **options):
-    """The loss, the gradient, the other variables and the scores; and the trainer."""
-    ready = get_ready(model, graph, optimizer=KEEP_GRADIENT, **options)
+    """The loss, the gradient, the other variables and the scores; and the trainer.
+
+    With a sampler it takes an epoch's steps, all from the same parameters, and sums the gradients.
+    """
+    ready = get_ready(model, graph, optimizer=SUM_GRADIENTS, **options)
     rng = np.random.default_rng(1)
 
     def drawn(leaf):

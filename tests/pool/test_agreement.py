@@ -1,6 +1,7 @@
 """A pool agrees with one device."""
 
 from dataclasses import replace
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -15,24 +16,24 @@ from nearhop.data.store import open_store, prepare
 from nearhop.pool.settings import EXCHANGES, PARTITIONS
 
 GRAPH = tangle(np.arange(0, 150, 10))
-PRUNINGS = [("none", "batch"), ("both", "none"), ("auto", "batch"), ("backward", "layer")]
+NORMS = {nn.SAGE: "batch", nn.GIN: "layer"}
+PRUNINGS = ("none", "both", "auto", "backward")
 
 
+@cache
 def alone(model, graph=GRAPH, **options):
     return one_step(model, graph, prune="none", kernel="xla", **options)[0]
 
 
-# Each model meets every exchange, number of devices, partition and pruning.
+# Each model meets every exchange, number of devices and partition, and each pruning that it allows.
 @pytest.mark.parametrize(("m", "e"), list(product(range(len(MODELS)), range(len(EXCHANGES)))))
-def test_each_model_agrees(m, e, answers={}):  # noqa: B006
-    prune, norm = PRUNINGS[(e + 3 * m) % 4]
-    model = built_in(MODELS[m], norm=norm, input_dropout=0.2 * (m % 2))
+def test_each_model_agrees(m, e):
+    model = built_in(MODELS[m], norm=NORMS.get(MODELS[m], "none"), input_dropout=0.2 * (m % 2))
+    prune = ("none", "auto")[e % 2] if model.couples_rows else PRUNINGS[(e + m + m // 4) % 4]
     pool = Pool((2, 3, 4, 8)[(m + e) % 4], PARTITIONS[(m + e) % 3], EXCHANGES[e])
     kernel = "xla" if (m + e) % 5 == 0 else "jit"
     found, trainer = one_step(model, GRAPH, pool=pool, prune=prune, kernel=kernel)
-    if model not in answers:
-        answers[model] = alone(model)
-    assert_agree(found, answers[model])
+    assert_agree(found, alone(model))
     assert trainer.kernels == {kernel} and trainer.measured()["exchanged_bytes_per_epoch"] > 0
 
 

@@ -8,6 +8,7 @@ import optax
 import pytest
 from paths.own_models import FAULTS, CoupledSubclass, EdgeState, Faulty, LogWeights, NoHops
 from paths.tangle import NODES, TARGETS, assert_agree, kept_by_search, tangle
+from pool.one_step import built_in
 
 import nearhop
 from nearhop import nn
@@ -19,13 +20,8 @@ from nearhop.training.step import initial_state, random_streams, train_step
 from nearhop.training.tasks import Nodes
 
 GRAPH, SGD = tangle(), optax.sgd(0.1)
-MODELS = (nn.GCN, nn.SAGE, nn.GAT, nn.GIN, nn.GATv2)
+DEPTHS = {nn.GCN: 4, nn.SAGE: 3, nn.GAT: 2, nn.GIN: 1, nn.GATv2: 2}
 WAYS = [(mode, timing) for mode in ("both", "backward") for timing in ("prepared", "on_the_fly")]
-
-
-def built_in(kind, layers, **options):
-    options |= {"heads": 2, "attention_dropout": 0.3} if issubclass(kind, nn.GAT) else {}
-    return kind(3, layers, hidden=8, dropout=0.3, **options)
 
 
 def set_up(model, graph, mode, timing="prepared", kernel="auto"):
@@ -52,19 +48,24 @@ def one_step(model, graph, *way, **options):
     return (loss, gradient, collections), batches
 
 
+@cache
+def unpruned(model):
+    return one_step(model, GRAPH, "none")[0]
+
+
 def shares(kept):
     return np.array([[layer["nodes"], layer["edges"]] for layer in kept])
 
 
 # Each model, and each depth, meets every way. The XLA kernels meet every way too.
-@pytest.mark.parametrize("layers", [1, 2, 3, 4])
-@pytest.mark.parametrize("kind", MODELS)
-def test_each_model_agrees(kind, layers):
-    turn = MODELS.index(kind)
+@pytest.mark.parametrize("way", WAYS, ids="-".join)
+@pytest.mark.parametrize("kind", DEPTHS)
+def test_each_model_agrees(kind, way):
+    layers = DEPTHS[kind]
     model = built_in(kind, layers, input_dropout=0.2 * (layers % 2), residual=layers == 3)
-    way, kernel = WAYS[(turn + layers) % 4], "xla" if layers == 2 else "jit"
+    kernel = "xla" if [*DEPTHS].index(kind) % 4 == WAYS.index(way) else "jit"
     found, batches = one_step(model, GRAPH, *way, kernel=kernel)
-    assert_agree(found, one_step(model, GRAPH, "none")[0])
+    assert_agree(found, unpruned(model))
     assert batches.mode == way[0]
     expected = kept_by_search(GRAPH, TARGETS, layers)
     np.testing.assert_allclose(shares(batches.kept["training"]), expected)
@@ -139,12 +140,7 @@ def test_fit_learns_and_scores_the_same(model, way):
 
 @pytest.mark.parametrize("way", WAYS[:3])
 def test_state_on_the_edges_agrees(way):
-    assert_agree(one_step(EdgeState(), GRAPH, *way)[0], unpruned_edge_state())
-
-
-@cache
-def unpruned_edge_state():
-    return one_step(EdgeState(), GRAPH, "none")[0]
+    assert_agree(one_step(EdgeState(), GRAPH, *way)[0], unpruned(EdgeState()))
 
 
 @pytest.mark.parametrize(

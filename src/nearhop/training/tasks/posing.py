@@ -27,6 +27,12 @@ def pose(model: nn.Module, graph: Any, task: Any, loss: Loss | None) -> tuple[nn
             f"task is {task!r}; give 'node', 'link', or Nodes(...) or Links(...) from "
             "nearhop.training.tasks"
         )
+    reads_types = getattr(model, "reads", None) in ("relations", "subgraphs", "instances")
+    if reads_types and isinstance(graph, Graph | Store):
+        raise NearhopError(
+            f"{type(model).__name__} needs a graph with types of node, such as data=hgb-acm or a "
+            "nearhop.TypedGraph; for this one, use a model such as gcn"
+        )
     notes, featureless = [], lacks_features(graph)
     if isinstance(graph, Store) and (featureless or isinstance(task, Links)):
         why = "embeddings are learnt for all its nodes" if featureless else "links are held out"
