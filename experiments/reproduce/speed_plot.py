@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.graphs import SHAPES
-from bench.suites.epoch import STOCK_LAYERS
 from bench.table import figure
-from bench.training_cells import PRUNED
+from bench.training_cells import PRUNED, STOCK_LAYERS
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
@@ -19,7 +18,6 @@ STYLE = {
     **dict.fromkeys(["text.color", "axes.edgecolor", "xtick.color", "ytick.color"], INK),
     **{f"axes.spines.{side}": False for side in ("left", "right", "top")},
     "font.family": ["DejaVu Sans", "sans-serif"],
-    "font.sans-serif": ["Helvetica", "Arial"],
     "svg.fonttype": "none",
     "svg.hashsalt": "nearhop",
 }
