@@ -125,9 +125,11 @@ def _sum_rows(
         left, right = f.offset(a.data, first * (4 * height)), f.offset(b.data, first * (4 * width))
         tiles.fetch(f.offset(left, DEPTH * 4 * height), f.offset(right, DEPTH * 4 * width))
         for top, rows in _steps(f, height, _TILE_COLUMNS):
-            for row, count in _steps(f, rows, processor.lanes):
-                source, target = f.offset(left, (top + row) * 4), f.offset(tile, row * 4)
-                tiles.mark_columns(row, count, depth, (source, 4 * height), (target, pitch))
+            with f.count(0, lambda k: k < depth) as k:
+                source = f.offset(left, (k * height + top) * 4)
+                _copy(f, tiles.machine, source, f.offset(tile, k * pitch), rows)
+            for row, _ in _steps(f, rows, processor.lanes):
+                tiles.mark_columns(row, f.offset(tile, row * 4), depth, pitch)
             corner = f.offset(out, top * (4 * width))
             tiles.multiply(tile, Int(f, str(rows)), depth, right, corner, first.equals(start))
     return tiles.functions()
@@ -173,18 +175,14 @@ class _Tiles:
         mask = _nonzeros(f, self.machine, address, count)
         f.do(f"store i64 {mask}, ptr {f.offset(self.masks, row * 8)}")
 
-    def mark_columns(
-        self, row: Int, count: int, depth: Int, source: tuple[str, int], target: tuple[str, int]
-    ) -> None:
-        """Copy `count` columns, each a row of the tile, and mark them. Give (address, pitch)."""
+    def mark_columns(self, row: Int, address: str, depth: Int, pitch: int) -> None:
+        """The masks of a register's worth of the tile's rows, which lie in adjacent columns."""
         f, lanes, kind = self.f, self.machine.lanes, self.machine.type(_FLOAT)
         words = f"<{lanes} x i64>"
         masks = f.slot(words)
         f.do(f"store {words} zeroinitializer, ptr {masks}")
         with f.count(0, lambda turn: turn < depth) as turn:
-            k = depth - turn - 1
-            value = load(f, self.machine, f.offset(source[0], k * source[1]), count)
-            f.do(f"store {kind} {value}, ptr {f.offset(target[0], k * target[1])}")
+            value = f.let(f"load {kind}, ptr {f.offset(address, (depth - turn - 1) * pitch)}")
             nonzero = f.let(f"fcmp une {kind} {value}, zeroinitializer")
             old = f.let(f"load {words}, ptr {masks}")
             shifted = f.let(f"add {words} {old}, {old}")
@@ -241,6 +239,13 @@ def _work(f: Function, processor: native.Processor, left: Array, columns: int, o
     vectors, cells = -(-other // processor.lanes), _SAMPLED_ROWS * columns
     skipping = nonzeros.value() * max(3 * vectors // 2, 8) + cells * vectors // 10
     return skipping.at_most(cells * max(vectors, 2)) + cells
+
+
+def _copy(f: Function, machine: Simd, source: str, target: str, size: int) -> None:
+    """`size` floats, to an aligned place with room for whole registers."""
+    for start, count in _steps(f, size, machine.lanes):
+        value = load(f, machine, f.offset(source, start * 4), count)
+        f.do(f"store {machine.type(_FLOAT)} {value}, ptr {f.offset(target, start * 4)}")
 
 
 def _add_up(f: Function, machine: Simd, matrices: Array, size: int) -> None:
