@@ -30,7 +30,7 @@ def main() -> int:
     args = parser.parse_args()
 
     folders = args.peers.absolute(), args.graphs.absolute()
-    launcher = Launcher(*folders, args.seed, args.tiny, args.stock_memory, args.out)
+    launcher = Launcher(*folders, args.seed, args.tiny, args.stock_memory)
     failures = 0
     for name in args.suites:
         tables = import_module(f"bench.suites.{name}").tables(launcher)

@@ -71,7 +71,6 @@ class Launcher:
     seed: int = 0
     tiny: bool = False
     stock_memory: bool = False
-    out: Path | None = None
 
     def python(self, peer: str | None) -> str:
         if peer is None:

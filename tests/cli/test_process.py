@@ -1,6 +1,7 @@
 """What shows only in a process of its own: the terminal, signals and the cache."""
 
 import os
+import platform
 import pty
 import signal
 import subprocess
@@ -67,6 +68,25 @@ def test_peak_memory_forgets_an_earlier_run():
     earlier = peak_memory_mb()
     reset_peak_memory()
     assert peak_memory_mb() < earlier - 200
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the command tunes only glibc")
+def test_freed_memory_is_given_back_in_set_up_and_kept_afterwards():
+    script = """
+import numpy, psutil
+from nearhop.cli.process import giving_back_memory, keep_freed_memory
+
+def kept_mb():
+    before = psutil.Process().memory_info().rss
+    numpy.ones(100 * 2**20, numpy.uint8)
+    return (psutil.Process().memory_info().rss - before) / 2**20
+
+keep_freed_memory()
+with giving_back_memory():
+    assert kept_mb() < 20
+assert kept_mb() > 80
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_help_and_config_errors_do_not_import_jax(workspace):

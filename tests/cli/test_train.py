@@ -153,3 +153,11 @@ def test_a_store_of_a_file_with_no_split_stays_on_disk(nearhop, arrays):
     line = "train data.path=store sampler=neighbor features=store prune=backward train.epochs=1"
     (result,) = nearhop(line).results
     assert (result["features_home"], result["prune"]) == ("store", "none")
+
+
+def test_a_users_own_train_yaml_need_not_name_a_precision(train, workspace):
+    ours = (Path(__file__).parents[2] / "conf/train.yaml").read_text()
+    (workspace / "conf").mkdir()
+    (workspace / "conf/train.yaml").write_text(ours.replace("\nprecision:", "\n# precision:"))
+    (folder,) = train("--config-path conf kernel=xla model.layers=1").folders
+    assert "precision: float32" in (folder / "config.yaml").read_text()

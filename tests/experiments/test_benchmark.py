@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -102,30 +101,20 @@ def test_a_peers_whole_run_reports_the_best_validation_epoch(monkeypatch):
     assert (len(steps), result["evaluations"], result["test_metric"]) == (4, 4, 0.4)
 
 
-@pytest.mark.parametrize(
-    ("earlier", "seed", "expected"),
-    [
-        ({"PyG": {"seconds": 1.0}, "DGL": {"seconds": 2.0}}, 0, "PyG"),
-        ({"PyG": {"seconds": 1.0}, "DGL": {"seconds": 2.0}}, 1, "DGL"),
-        ({"PyG": {"seconds": 1.0}, "DGL": {"status": "failed"}}, 0, "DGL"),
-    ],
-)
-def test_a_whole_run_has_a_trial_unless_wide_timed_every_peer(
-    launcher, tmp_path, monkeypatch, earlier, seed, expected
+@pytest.mark.parametrize(("dgl_start", "expected"), [(10, "DGL"), (30, "PyG")])
+def test_a_whole_run_is_against_the_peer_that_would_finish_first(
+    launcher, monkeypatch, dgl_start, expected
 ):
     calls = []
 
     def call(_, target, peer, epochs, **case):
         calls.append((peer, epochs))
-        return {"evaluated_epoch_seconds": {"pyg": 4.0, "dgl": 3.0}[peer]}
+        start, epoch = {"pyg": (5, 0.4), "dgl": (dgl_start, 0.3)}[peer]
+        return {"evaluated_epoch_seconds": epoch, "process_seconds": start + epochs * epoch}
 
     monkeypatch.setattr(Launcher, "call", call)
-    first = whole.tables(replace(launcher, out=tmp_path))[0].rows[0]
-    record = {"seed": seed, "tiny": False, "results": {first.label: earlier}}
-    (tmp_path / "wide.json").write_text(json.dumps(record))
-    assert first.cells[whole.FASTEST]()["peer"] == expected
-    assert calls[-1] == (expected.lower(), 200)
-    assert len(calls) == (1 if expected == "PyG" else 3)
+    assert whole.tables(launcher)[0].rows[0].cells[whole.FASTEST]()["peer"] == expected
+    assert calls == [("pyg", 5), ("dgl", 5), (expected.lower(), 200)]
 
 
 def test_growth_is_the_large_graphs_figure_per_edge_over_the_small_ones(launcher):

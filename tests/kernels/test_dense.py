@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from jax.test_util import check_grads
 
+import nearhop
 from nearhop.kernels import dense
 from nearhop.kernels.backends import cpu_product
 from nearhop.kernels.codegen import native
@@ -70,6 +71,9 @@ def test_the_product_compiles_for_other_processors(processor):
 def test_the_products_are_right_with_other_lanes(monkeypatch, lanes):
     """LLVM maps vectors of any length onto the registers that this processor has."""
     monkeypatch.setattr(native.Processor, "lanes", lanes)
+    for name in ("generate", "generate_transposed"):  # Their caches do not know of the change.
+        monkeypatch.setattr(cpu_product, name, getattr(cpu_product, name).__wrapped__)
+    assert f"fmuladd.v{lanes}f32" in cpu_product.generate(83, 139, native.host())
     a, b, matrix = sparse(700, 83, 0.1), sparse(700, 139, 1), normal(83, 139)
     np.testing.assert_allclose(cpu_product.product(a, matrix), a @ matrix, atol=1e-4)
     np.testing.assert_allclose(cpu_product.transposed_product(b, a), b.T @ a, atol=1e-3)
@@ -100,3 +104,25 @@ def test_the_gradient_works_under_vmap(monkeypatch):
 def test_a_tall_product_has_every_derivative(monkeypatch):
     monkeypatch.setattr(dense, "_WORTH_GENERATING", 0)
     check_grads(dense.matmul, (normal(300, 5), normal(5, 4)), order=2, eps=0.01, atol=0.05)
+
+
+def test_a_large_product_can_be_exported_and_divided_among_devices(monkeypatch):
+    monkeypatch.setattr(dense, "_WORTH_GENERATING", 0)
+    x, matrix = normal(512, 5), normal(5, 4)
+    product = jax.jit(lambda x, matrix: dense.matmul(x, matrix))
+    assert "nearhop_" in product.lower(x, matrix).as_text()
+    exported = jax.export.export(product)(x, matrix)
+    np.testing.assert_allclose(exported.call(x, matrix), x @ matrix, atol=1e-5)
+    by_rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:2], "d"), jax.P("d"))
+    divided = product(jax.device_put(x, by_rows), matrix)
+    assert divided.sharding.shard_shape(divided.shape) == (256, 4)
+    np.testing.assert_allclose(divided, x @ matrix, atol=1e-5)
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_tall_product_inside_a_message_is_generated_in_float32(rounded):
+    x, matrix = normal(2, 256, 1), normal(1, 2)
+    adj = nearhop.adjacency([0, 1], [1, 0], 2, kernel="jit")
+    with dense.rounded_products(rounded):
+        found = adj.propagate(lambda src, dst, _: dense.matmul(src * dst, matrix), x, x)
+    np.testing.assert_allclose(found, (x * x[::-1]) @ matrix, atol=1e-5)

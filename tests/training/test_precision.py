@@ -30,6 +30,20 @@ def test_a_product_and_its_gradients_round_their_operands_and_not_their_sums(row
     np.testing.assert_allclose(all_three(x, w, g)[0], x.astype(float) @ w, atol=1e-5)
 
 
+def test_a_stack_of_products_is_rounded_too():
+    x, w = np.random.default_rng(0).standard_normal((2, 3, 8, 8), np.float32)
+    with rounded_products(True):
+        np.testing.assert_allclose(matmul(x, w), rounded(x) @ rounded(w), atol=1e-5)
+
+
+def test_a_layer_inside_a_message_stays_float32():
+    x, w = np.random.default_rng(0).standard_normal((2, 2, 2), np.float32)
+    adj = nearhop.adjacency([0, 1], [1, 0], 2, kernel="jit")
+    with rounded_products(True):
+        found = adj.propagate(lambda src, dst, _: matmul(src * dst, w), x, x)
+    np.testing.assert_allclose(found, (x * x[::-1]) @ w, atol=1e-6)
+
+
 class Mine(GCN):
     """A subclass is tried pruned before it is trusted."""
 

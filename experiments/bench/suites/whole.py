@@ -1,6 +1,5 @@
 """A whole run on a large graph, from starting Python to its exit, against the fastest peer."""
 
-import json
 from dataclasses import asdict
 from functools import partial
 
@@ -27,23 +26,14 @@ def _peer(launcher: Launcher, case: Case, epochs: int, name: str) -> dict:
     return launcher.call(target, python, driver=driver, epochs=epochs, **asdict(case))
 
 
-def earlier_epochs(launcher: Launcher, case: Case) -> dict[str, float]:
-    """The peers' epoch times in wide.json, if it timed all of them on these graphs."""
-    if not (launcher.out and (path := launcher.out / "wide.json").exists()):
-        return {}
-    record = json.loads(path.read_text())
-    row = record["results"].get(case.label, {})
-    times = {name: row.get(name, {}).get("seconds") for name in peers_of(case)}
-    same_graphs = (record["seed"], record["tiny"]) == (launcher.seed, launcher.tiny)
-    return times if same_graphs and all(times.values()) else {}
-
-
 def _trial(launcher: Launcher, case: Case) -> dict[str, float]:
-    """Only a lack of memory excuses a peer, since any other might have been the fastest."""
+    """Each peer's whole run, as a few epochs foretell it. Only a lack of memory excuses one."""
     times = {}
     for name in peers_of(case):
         try:
-            times[name] = _peer(launcher, case, TRIAL_EPOCHS, name)["evaluated_epoch_seconds"]
+            found = _peer(launcher, case, TRIAL_EPOCHS, name)
+            rest = (EPOCHS - TRIAL_EPOCHS) * found["evaluated_epoch_seconds"]
+            times[name] = found["process_seconds"] + rest
         except NoResultError as error:
             if error.status != OUT_OF_MEMORY:
                 raise
@@ -53,7 +43,7 @@ def _trial(launcher: Launcher, case: Case) -> dict[str, float]:
 
 
 def _fastest_peer(launcher: Launcher, case: Case, epochs: int) -> dict:
-    times = earlier_epochs(launcher, case) or _trial(launcher, case)
+    times = _trial(launcher, case)
     name = min(times, key=times.__getitem__)
     return _peer(launcher, case, epochs, name) | {"peer": name, "chosen_from": times}
 

@@ -6,7 +6,7 @@ before_jax(job)       settle the process, such as its devices
 keywords(graph, job)  its keywords of `fit`
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -52,7 +52,9 @@ class Config:
     kernel: Annotated[str, one_of("auto", "xla", "jit")]
     prune: Annotated[str, one_of("auto", "both", "backward", "none")]
     paths: Annotated[str, one_of("prepared", "on_the_fly")]
-    precision: Annotated[str, one_of("float32", "bfloat16")]
+    precision: Annotated[str, one_of("float32", "bfloat16")] = field(
+        default="float32", kw_only=True
+    )
     features: Features
     train: TrainConfig
     optimizer: OptimizerConfig

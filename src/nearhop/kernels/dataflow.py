@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
@@ -170,6 +171,10 @@ def _inline(
         op, params, inputs = eqn.primitive.name, eqn.params, tuple(map(read, eqn.invars))
         if op in calls:
             results = _inline(params.get("jaxpr") or params["call_jaxpr"], inputs, capture, calls)
+        elif op == "tall_product":  # On one edge, it is a product like any other.
+            product = partial(jnp.tensordot, axes=(1 - params["transposed"], 0))
+            traced = jax.make_jaxpr(product)(*(atom.aval for atom in eqn.invars))
+            results = _inline(traced, inputs, capture, calls)
         else:
             if op == "dot_general" and params["precision"] is None:
                 # Left unsaid, GPUs and TPUs multiply float32 in fewer bits.

@@ -42,7 +42,9 @@ def matmul(x: jax.Array, matrix: jax.Array) -> jax.Array:
         generated = generated_products.value and len(x) * matrix.size >= _WORTH_GENERATING
         way = "rounded" if rounded_products.value else "generated" if generated else "xla"
         return product_p.bind(x, matrix, transposed=False, way=way)
-    return _dot(x, matrix)
+    # A vector is one edge's row, which a generated kernel holds in float32.
+    rounded = rounded_products.value and x.ndim > 1 and x.dtype == matrix.dtype == np.float32
+    return (_rounded_dot if rounded else _dot)(x, matrix)
 
 
 def _is_plain(array: jax.Array) -> bool:
@@ -77,6 +79,14 @@ def _on_cpu(a: jax.Array, b: jax.Array, *, transposed: bool, way: str) -> jax.Ar
     return (cpu_product.transposed_product if transposed else cpu_product.product)(a, b)
 
 
+def _lower_for_cpu(ctx: mlir.LoweringRuleContext, *operands: Any, **params: Any) -> Any:
+    """Generated code cannot be exported, and XLA cannot divide it among devices."""
+    module = ctx.module_context
+    divided = getattr(module.axis_context, "num_devices", 1) > 1
+    run = _on_xla if divided or module.lowering_parameters.for_export else _on_cpu
+    return mlir.lower_fun(run, multiple_results=False)(ctx, *operands, **params)
+
+
 @partial(jax.jit, static_argnames=("transposed", "way"))
 def _compiled(a: jax.Array, b: jax.Array, **params: Any) -> jax.Array:
     return product_p.bind(a, b, **params)
@@ -109,4 +119,4 @@ product_p.def_abstract_eval(_shape)
 ad.defbilinear(product_p, _by_left, _by_right)
 batching.primitive_batchers[product_p] = _batched
 mlir.register_lowering(product_p, mlir.lower_fun(_on_xla, multiple_results=False))
-mlir.register_lowering(product_p, mlir.lower_fun(_on_cpu, multiple_results=False), platform="cpu")
+mlir.register_lowering(product_p, _lower_for_cpu, platform="cpu")

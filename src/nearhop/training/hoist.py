@@ -14,7 +14,8 @@ from nearhop.kernels import moves
 from nearhop.pool.mesh import AXIS, on_each, spread
 
 # Primitives that XLA folds into whatever reads their result. Hoisting one would only copy.
-VIEWS = moves.VIEWS | {"transpose"}
+# A name marks a place in the work, and is hoisted with it.
+VIEWS = moves.VIEWS - {"name"} | {"transpose"}
 CHEAP = VIEWS | {
     *("broadcast_in_dim", "iota", "convert_element_type", "bitcast_convert_type", "select_n"),
     *("add", "add_any", "sub", "mul", "div", "rem", "neg", "abs", "sign", "max", "min", "clamp"),
