@@ -69,12 +69,12 @@ def configure_jax() -> None:
         "jax_compilation_cache_dir": str(cache_folder() / "xla"),
         "jax_persistent_cache_min_compile_time_secs": 0,
         "jax_persistent_cache_min_entry_size_bytes": -1,
-        # Or a call may start before the last has freed its working memory, and take as much again.
-        "jax_cpu_enable_async_dispatch": False,
     }
     for name, value in settings.items():
         if name.upper() not in os.environ:
             jax.config.update(name, value)
+    # Or a call may start before the last has freed its working memory, and take as much again.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     # JAX compiles afresh when an entry cannot be read or written, so nothing needs mending.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 
