@@ -23,6 +23,8 @@ _LINE = 64
 _LINES_AHEAD = 256
 """Cache lines to have on their way: enough to hide the latency of main memory."""
 _ROWS_AHEAD = 4
+_TILE_REGISTERS = 16
+"""AVX2 has no more than these, but a few spills cost it less than another pass over the edges."""
 _WORK_PER_THREAD = 100_000
 """Instructions that are worth waking another thread for."""
 
@@ -60,7 +62,7 @@ def _body(sweep: Sweep, dtypes: tuple[np.dtype, ...], lanes: int) -> Body:
 def generate(sweep: Sweep, dtypes: tuple[np.dtype, ...], processor: native.Processor) -> Kernel:
     """The LLVM module that runs `sweep` on operands of `dtypes`, for any graph."""
     body = _body(sweep, dtypes, processor.lanes)
-    tiles = body.tiles(processor.registers // 2)
+    tiles = body.tiles(_TILE_REGISTERS)
     starts = [0, *accumulate(scratch_bytes(body, tile) for tile in tiles)]
 
     def emit(f: Function, arrays: Arrays, index: int, task: Int) -> TileLoops:
