@@ -108,14 +108,14 @@ def test_a_tall_product_has_every_derivative(monkeypatch):
 
 def test_a_large_product_can_be_exported_and_divided_among_devices(monkeypatch):
     monkeypatch.setattr(dense, "_WORTH_GENERATING", 0)
-    x, matrix = normal(512, 5), normal(5, 4)
+    x, matrix = normal(512, 5), normal(5, 20)
     product = jax.jit(lambda x, matrix: dense.matmul(x, matrix))
     assert "nearhop_" in product.lower(x, matrix).as_text()
     exported = jax.export.export(product)(x, matrix)
     np.testing.assert_allclose(exported.call(x, matrix), x @ matrix, atol=1e-5)
     by_rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:2], "d"), jax.P("d"))
     divided = product(jax.device_put(x, by_rows), matrix)
-    assert divided.sharding.shard_shape(divided.shape) == (256, 4)
+    assert divided.sharding.shard_shape(divided.shape) == (256, 20)
     np.testing.assert_allclose(divided, x @ matrix, atol=1e-5)
 
 

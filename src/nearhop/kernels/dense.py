@@ -74,7 +74,7 @@ def _on_xla(a: jax.Array, b: jax.Array, *, transposed: bool, way: str) -> jax.Ar
 
 
 def _on_cpu(a: jax.Array, b: jax.Array, *, transposed: bool, way: str) -> jax.Array:
-    if way != "generated":
+    if way != "generated" or not (transposed or cpu_product.is_wide(b)):
         return _on_xla(a, b, transposed=transposed, way=way)
     return (cpu_product.transposed_product if transposed else cpu_product.product)(a, b)
 

@@ -26,6 +26,11 @@ _SAMPLED_ROWS = 32
 _MAX_LINES = 4
 
 
+def is_wide(b: jax.Array) -> bool:
+    """Whether `a @ b` has more than a register of columns. If not, marking zeros saves nothing."""
+    return b.shape[1] > native.host().lanes
+
+
 def product(a: jax.Array, b: jax.Array) -> jax.Array:
     result = jax.ShapeDtypeStruct((len(a), b.shape[1]), _FLOAT)
     return _call(generate(*b.shape, native.host()), a, b, [result])
