@@ -5,7 +5,7 @@ VENV ?= .venv
 CONSTRAINTS := constraints.txt
 INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint reproduce gpu-check constraints supported-python
+.PHONY: run test test-all lint reproduce gpu-check constraints supported-python
 
 # make run ARGS="experiment=cora-gcn"
 run: $(VENV)/installed
@@ -14,6 +14,10 @@ run: $(VENV)/installed
 # make test ARGS="-k sweep"
 test: $(VENV)/installed-test
 	$(VENV)/bin/python -m pytest -n 2 $(ARGS)
+
+# With the slow cases too: whole grids of models and settings, and a rehearsal of the GPU check.
+test-all:
+	$(MAKE) test ARGS="-m '' $(ARGS)"
 
 lint: $(VENV)/installed-test
 	$(VENV)/bin/ruff check .

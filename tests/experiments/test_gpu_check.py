@@ -99,6 +99,7 @@ def test_the_verdict_reaches_auto(monkeypatch, tmp_path):
     assert verdict.prefers_generated("A card")
 
 
+@pytest.mark.thorough
 def test_a_rehearsal_runs_every_stage_and_records_no_verdict(monkeypatch, tmp_path):
     monkeypatch.setenv("NEARHOP_CACHE", str(tmp_path / "cache"))
     assert check.check(tmp_path, tmp_path, rehearse=True)

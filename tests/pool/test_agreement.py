@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 from functools import cache
-from itertools import product
 
 import numpy as np
 import pytest
+from grids import grid
 from paths.own_models import EdgeState, Faulty, NoHops
 from paths.tangle import assert_agree, tangle
 from pool.one_step import MODELS, built_in, one_step
@@ -26,7 +26,7 @@ def alone(model, graph=GRAPH, **options):
 
 
 # Each model meets every exchange, number of devices and partition, and each pruning that it allows.
-@pytest.mark.parametrize(("m", "e"), list(product(range(len(MODELS)), range(len(EXCHANGES)))))
+@pytest.mark.parametrize(("m", "e"), grid(range(len(MODELS)), range(len(EXCHANGES))))
 def test_each_model_agrees(m, e):
     model = built_in(MODELS[m], norm=NORMS.get(MODELS[m], "none"), input_dropout=0.2 * (m % 2))
     prune = ("none", "auto")[e % 2] if model.couples_rows else PRUNINGS[(e + m + m // 4) % 4]

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import optax
 import pytest
+from grids import grid
 from paths.own_models import FAULTS, CoupledSubclass, EdgeState, Faulty, LogWeights, NoHops
 from paths.tangle import NODES, TARGETS, assert_agree, kept_by_search, tangle
 from pool.one_step import built_in
@@ -58,12 +59,11 @@ def shares(kept):
 
 
 # Each model, and each depth, meets every way. The XLA kernels meet every way too.
-@pytest.mark.parametrize("way", WAYS, ids="-".join)
-@pytest.mark.parametrize("kind", DEPTHS)
+@pytest.mark.parametrize(("kind", "way"), grid(DEPTHS, WAYS))
 def test_each_model_agrees(kind, way):
     layers = DEPTHS[kind]
     model = built_in(kind, layers, input_dropout=0.2 * (layers % 2), residual=layers == 3)
-    kernel = "xla" if [*DEPTHS].index(kind) % 4 == WAYS.index(way) else "jit"
+    kernel = "xla" if [*DEPTHS].index(kind) == 4 - WAYS.index(way) else "jit"
     found, batches = one_step(model, GRAPH, *way, kernel=kernel)
     assert_agree(found, unpruned(model))
     assert batches.mode == way[0]
