@@ -20,7 +20,7 @@ from nearhop.kernels.layout import PADDING, Layout
 from nearhop.kernels.spec import NEIGHBOUR, ROW, Sweep
 
 _LINE = 64
-_LINES_AHEAD = 256
+_LINES_AHEAD = 96
 """Cache lines to have on their way: enough to hide the latency of main memory."""
 _ROWS_AHEAD = 4
 _TILE_REGISTERS = 16
